@@ -1,0 +1,71 @@
+"""Object detectors from image tags, as a plugin for MMDetection 3.x.
+
+Importing this package loads neither torch nor mmdet. It arranges that, once they load, the remedies
+in :mod:`mmwsod.compat` apply and mmdet's registries know our parts.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+from mmwsod import compat
+from mmwsod.errors import UserError
+from mmwsod.version import __version__
+
+__all__ = ["UserError", "__version__", "config_path"]
+
+_REGISTRY_PACKAGES = {
+    "TASK_UTILS": ("proposals", "models"),
+    "DATASETS": ("datasets",),
+    "TRANSFORMS": ("datasets",),
+    "MODELS": ("models",),
+    "METRICS": ("evaluation",),
+    "HOOKS": ("engine",),
+    "RUNNERS": ("engine",),
+}
+_EXPORTING_PACKAGES = ("proposals", "datasets", "models", "evaluation", "engine")
+
+
+def config_path(name: str) -> str:
+    """The path of a shipped config, from its name or its path below ``configs/``; ``.py`` is optional.
+
+    For inheritance: ``_base_ = [__import__('mmwsod').config_path('cmil_r50_voc07')]``.
+    """
+    package = Path(__file__).parent
+    root = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    file_name = name.removesuffix(".py") + ".py"
+    recipes = sorted(root.glob("[!_]*/*.py"))
+    for path in [root / file_name, *(recipe for recipe in recipes if recipe.name == file_name)]:
+        if path.is_file():
+            return str(path)
+    raise UserError(f"No config is called {name!r}. Shipped: {', '.join(path.stem for path in recipes)}.")
+
+
+def __getattr__(name: str) -> Any:
+    """Resolve ``type='mmwsod.X'`` and ``from mmwsod import X`` for registered classes."""
+    if name[:1].isupper():
+        compat.check_stack()
+        for package in _EXPORTING_PACKAGES:
+            try:
+                module = import_module(f"mmwsod.{package}")
+            except ImportError as error:  # mmengine would report this as "not in the registry".
+                raise RuntimeError(f"mmwsod.{package} cannot be imported: {error}") from error
+            if name in module.__all__:
+                return getattr(module, name)
+    raise AttributeError(f"module 'mmwsod' has no attribute {name!r}")
+
+
+def _add_registry_locations(registries: ModuleType) -> None:
+    """Have each registry import our parts at its next look-up, as it does mmdet's own."""
+    compat.check_stack()
+    for name, packages in _REGISTRY_PACKAGES.items():
+        registry = getattr(registries, name)
+        registry._locations = [*registry._locations, *(f"mmwsod.{package}" for package in packages)]
+        registry._imported = False
+
+
+compat.install()
+wrapt.register_post_import_hook(_add_registry_locations, "mmdet.registry")

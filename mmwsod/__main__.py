@@ -1,0 +1,5 @@
+import sys
+
+from mmwsod.cli import main
+
+sys.exit(main())

@@ -1,0 +1,33 @@
+"""Loading configs and applying the switches of the command line to them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+import mmwsod
+from mmwsod.datasets.pipelines import inner_datasets
+from mmwsod.errors import UserError
+
+
+def load_config(config: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+    """Read a config file, or a shipped config by name, and merge ``options`` such as ``{'a.b': 1}`` into it."""
+    path = Path(config)
+    if not path.is_file():
+        if path.parent != Path():
+            raise UserError(f"The config {config} does not exist.")
+        path = Path(mmwsod.config_path(str(config)))
+    cfg = Config.fromfile(path)
+    cfg.merge_from_dict(dict(options or {}))
+    return cfg
+
+
+def use_tta(cfg: Config) -> None:
+    """Test with ``tta_model`` and ``tta_pipeline``."""
+    for key in ("tta_model", "tta_pipeline"):
+        if not cfg.get(key):
+            raise UserError(f"--tta needs {key} in the config.")
+    cfg.model = dict(cfg.tta_model, module=cfg.model)
+    for dataset in inner_datasets(cfg.test_dataloader.dataset):
+        dataset.pipeline = cfg.tta_pipeline

@@ -1,0 +1,128 @@
+"""Running a trained model on images."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS
+from mmengine import DefaultScope
+from mmengine.dataset import Compose, pseudo_collate
+from mmengine.device import get_device
+from mmengine.model import revert_sync_batchnorm
+
+from mmwsod.apis.configs import load_config, use_tta
+from mmwsod.datasets.pipelines import find_steps, prediction_pipeline
+from mmwsod.engine import run_folder
+from mmwsod.errors import UserError
+from mmwsod.evaluation.metrics import predicted_boxes
+from mmwsod.formats.coco import write_boxes
+from mmwsod.formats.files import atomic_path
+from mmwsod.formats.images import expand_images, image_shape, read_image, short_names
+from mmwsod.formats.labels import BoxSet
+from mmwsod.parallel import ordered_map
+from mmwsod.progress import progress_bar
+from mmwsod.visualization.boxes import draw_boxes
+
+MIN_SCORE = 0.2
+
+
+class Detector:
+    """A trained model that works from pixels and makes its own proposals.
+
+    Args:
+        model: A run folder, or a config if ``checkpoint`` is given.
+        checkpoint: The weights. By default, the run folder's ``model.pth``.
+        tta: Average over the views of the config's ``tta_pipeline``.
+        cfg_options: Settings to override, such as ``{'model.test_cfg.score_thr': 0.1}``.
+    """
+
+    def __init__(
+        self,
+        model: str | Path,
+        checkpoint: str | Path | None = None,
+        tta: bool = False,
+        cfg_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        config, weights = _model_files(Path(model), checkpoint)
+        cfg = load_config(config, cfg_options)
+        state, classes = run_folder.load_model(weights)
+        if classes is None:
+            raise UserError(f"{weights} does not name its classes (meta.dataset_meta.classes).")
+        self.classes = classes
+        if tta:
+            use_tta(cfg)
+        pipeline = prediction_pipeline(cfg)
+        for step in find_steps(pipeline, "LoadRegionProposals"):
+            if "path" in step.source:  # A file holds the proposals of other images.
+                step.source = dict(type="SelectiveSearch")
+        with DefaultScope.overwrite_default_scope(cfg.get("default_scope", "mmdet")):
+            self.pipeline = Compose(pipeline)
+            self.model = revert_sync_batchnorm(MODELS.build(cfg.model))
+        try:
+            (self.model.module if tta else self.model).load_state_dict(state)
+        except RuntimeError as error:
+            raise UserError(f"{weights} does not fit {config}: {' '.join(str(error).split())[:300]}") from error
+        self.model.to(get_device()).eval()
+
+    def __call__(self, images: list[Path], names: list[str]) -> BoxSet:
+        """Detect in the image files, and list the results under ``names``."""
+        for image in images:  # Find an unreadable one now, not after an hour.
+            image_shape(image)
+        items = (dict(img_path=str(image), img_id=index) for index, image in enumerate(images))
+        found = []
+        with progress_bar("detect", len(images)) as bar, torch.no_grad():
+            for name, packed in zip(names, ordered_map(self.pipeline, items), strict=True):
+                (sample,) = self.model.test_step(pseudo_collate([packed]))
+                found.append(predicted_boxes(sample.to_dict() | dict(file_name=name)))
+                bar.update()
+        return BoxSet(self.classes, found)
+
+
+def _model_files(model: Path, checkpoint: str | Path | None) -> tuple[Path, Path]:
+    if not model.is_dir():
+        if checkpoint is None:
+            raise UserError(f"{model} is not a run folder. With a config, give the weights by --checkpoint.")
+        return model, Path(checkpoint)
+    files = model / run_folder.CONFIG, Path(checkpoint or model / run_folder.MODEL)
+    for file in files:
+        if not file.is_file():
+            raise UserError(f"{file} does not exist. Is {model} the folder of a finished run?")
+    return files
+
+
+def detect(
+    model: str | Path,
+    images: Iterable[str | Path],
+    out: str | Path | None = None,
+    draw: str | Path | None = None,
+    min_score: float = MIN_SCORE,
+    **detector_arguments: Any,
+) -> BoxSet:
+    """Detect in image files and folders.
+
+    Args:
+        model: As for :class:`Detector`, which also takes ``detector_arguments``.
+        images: Files and folders.
+        out: Write a boxes file here.
+        draw: Save a picture of each image's boxes in this folder.
+        min_score: The lowest score that is drawn.
+    """
+    paths = expand_images([images] if isinstance(images, str | Path) else images)
+    names = short_names(paths)
+    pictures = _picture_paths(Path(draw), paths, names) if draw is not None else []
+    found = Detector(model, **detector_arguments)(paths, names)
+    if out is not None:
+        write_boxes(Path(out), found)
+    for picture, path, boxes in zip(pictures, paths, found.images, strict=False):
+        with atomic_path(picture) as temporary:
+            draw_boxes(read_image(path), boxes, found.classes, min_score).save(temporary, quality=90)
+    return found
+
+
+def _picture_paths(folder: Path, images: list[Path], names: list[str]) -> list[Path]:
+    pictures = [folder / (name if name.lower().endswith((".jpg", ".jpeg")) else f"{name}.jpg") for name in names]
+    if clashes := set(map(os.path.realpath, pictures)) & set(map(os.path.realpath, images)):
+        raise UserError(f"--draw {folder} would overwrite the image {min(clashes)}. Choose another folder.")
+    return pictures

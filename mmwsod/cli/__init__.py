@@ -1,0 +1,26 @@
+"""The ``mmwsod`` command: argument parsing and printing. Commands import what they need when they run."""
+
+import sys
+from collections.abc import Sequence
+
+from mmwsod.cli.parser import build_parser
+from mmwsod.compat import BrokenStackError, check_stack
+from mmwsod.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = vars(build_parser().parse_args(argv))
+    command = arguments.pop("command")
+    try:
+        if arguments.pop("needs_stack", True):
+            check_stack()
+        command(**arguments)
+    except (UserError, BrokenStackError, OSError) as error:
+        # A data loader's worker puts its traceback before the message.
+        message = str(error).rpartition(f"{UserError.__module__}.{UserError.__name__}: ")[2].strip()
+        print(f"mmwsod: error: {message}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("mmwsod: interrupted. Finished work is kept.", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,116 @@
+"""Each command: a call into ``mmwsod.apis``, and what it prints. The docstrings are the help texts."""
+
+import json
+import os
+from collections import Counter
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mmwsod.apis.fit import FitResult
+
+
+def demo(**arguments: Any) -> None:
+    """Generate tagged images, fit on the tags alone, and score the boxes."""
+    from mmwsod.apis import demo as api
+
+    result = api.demo(**arguments)
+    _print_fit(result)
+    print(f"Pictures of the held-out images: {result.folder / api.PICTURES}")
+
+
+def inspect(as_json: bool = False, **arguments: Any) -> None:
+    """Show how a data set is understood."""
+    from mmwsod.apis import inspect as api
+
+    found = api.inspect(**arguments)
+    if as_json:
+        print(json.dumps(found, indent=1))
+        return
+    images = found["images"].values()
+    counts = Counter(tag for tags in images for tag in tags)
+    print(f"{len(images)} images, {sum(not tags for tags in images)} with no tag, {len(found['classes'])} classes")
+    _print_table([("class", "images"), *((name, str(counts[name])) for name in found["classes"])])
+
+
+def fit(**arguments: Any) -> None:
+    """Train a detector from tags, and find boxes for the training images."""
+    from mmwsod.apis import fit as api
+
+    _print_fit(api.fit(**arguments))
+
+
+def detect(**arguments: Any) -> None:
+    """Find objects in images with a trained model."""
+    from mmwsod.apis import detect as api
+
+    found = api.detect(**arguments)
+    if "out" in arguments:
+        print(f"Boxes for {len(found.images)} images: {arguments['out']}")
+        return
+    rows = [("image", "class", "score", "x1", "y1", "x2", "y2")]
+    for image in found.images:
+        for box, label, score in zip(image.boxes, image.labels, image.scores, strict=True):
+            if score >= arguments.get("min_score", api.MIN_SCORE):
+                rows.append((image.name, found.classes[label], f"{score:.2f}", *(f"{edge:.0f}" for edge in box)))
+    _print_table(rows)
+
+
+def evaluate(as_json: bool = False, **arguments: Any) -> None:
+    """Score a boxes file: VOC AP, COCO AP and CorLoc."""
+    from mmwsod.apis import evaluate as api
+
+    scores = api.evaluate(**arguments)
+    if as_json:
+        print(json.dumps(vars(scores) | dict(mean_ap=scores.mean_ap, mean_corloc=scores.mean_corloc), indent=1))
+        return
+    rows = [(name, _percent(ap), _percent(scores.corloc[name])) for name, ap in scores.ap.items()]
+    _print_table([("class", "AP", "CorLoc"), *rows])
+    print("COCO " + ", ".join(f"{name} {_percent(value)}" for name, value in scores.coco.items()))
+    print(f"{scores.num_images} images, mAP {_percent(scores.mean_ap)}, CorLoc {_percent(scores.mean_corloc)}")
+
+
+def propose(**arguments: Any) -> None:
+    """Make class-blind candidate boxes for images."""
+    from mmwsod.apis import propose as api
+
+    proposals = api.propose(**arguments)
+    print(f"{len(proposals.boxes)} images, {fmean(map(len, proposals.boxes.values())):.0f} boxes each on average")
+    for iou, recall in proposals.recall.items():
+        print(f"Recall at IoU {iou}: {recall:.3f}")
+
+
+def train(local_rank: int = 0, **arguments: Any) -> None:
+    """Train a config, with the flags of mmdet's tools/train.py."""
+    from mmwsod.apis import runs
+
+    os.environ.setdefault("LOCAL_RANK", str(local_rank))
+    runs.train(**arguments)
+
+
+def test(local_rank: int = 0, **arguments: Any) -> None:
+    """Test a checkpoint, with the flags of mmdet's tools/test.py."""
+    from mmwsod.apis import runs
+
+    os.environ.setdefault("LOCAL_RANK", str(local_rank))
+    runs.test(**arguments)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.1f}"
+
+
+def _print_table(rows: list[Any]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *others in rows:
+        print(
+            first.ljust(widths[0]), *(cell.rjust(w) for cell, w in zip(others, widths[1:], strict=True)), sep="  "
+        )
+
+
+def _print_fit(result: "FitResult") -> None:
+    if result.training:
+        print(f"CorLoc on {result.training.num_images} training images: {_percent(result.training.mean_corloc)}")
+    if result.held_out:
+        print(f"mAP on {result.held_out.num_images} held-out images: {_percent(result.held_out.mean_ap)}")
+    print(f"The detector, and boxes.json for the training images: {result.folder}")

@@ -1,0 +1,49 @@
+"""Finding things in the configs of data sets and pipelines."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def type_name(config: Mapping[str, Any]) -> str:
+    """A config's ``type``, without its scope."""
+    kind = config.get("type", "")
+    return getattr(kind, "__name__", str(kind)).rpartition(".")[2]
+
+
+def flat_steps(pipeline: Any) -> Iterator[Any]:
+    """Every transform's config, including those inside wrappers such as ``TestTimeAug``."""
+    for step in pipeline:
+        if isinstance(step, Mapping):
+            yield step
+            yield from flat_steps(step.get("transforms", ()))
+        else:
+            yield from flat_steps(step)
+
+
+def find_steps(pipeline: Any, name: str) -> list[Any]:
+    return [step for step in flat_steps(pipeline) if type_name(step) == name]
+
+
+def inner_datasets(dataset: Any) -> list[Any]:
+    """The configs inside wrappers such as ``RepeatDataset`` and ``ConcatDataset``."""
+    if "datasets" in dataset:
+        return [inner for part in dataset["datasets"] for inner in inner_datasets(part)]
+    return inner_datasets(dataset["dataset"]) if "dataset" in dataset else [dataset]
+
+
+def without(pipeline: Any, name: str) -> list[Any]:
+    """A copy of the pipeline with no such transform, at any depth."""
+    steps = []
+    for step in pipeline:
+        if not isinstance(step, Mapping):
+            steps += filter(None, [without(step, name)])
+        elif "transforms" in step:
+            steps.append(type(step)({**step, "transforms": without(step["transforms"], name)}))  # type: ignore[call-arg]
+        elif type_name(step) != name:
+            steps.append(step)
+    return steps
+
+
+def prediction_pipeline(cfg: Any) -> list[Any]:
+    """A config's test pipeline, for images that have no ground truth."""
+    return without(inner_datasets(cfg.test_dataloader.dataset)[0].pipeline, "LoadAnnotations")

@@ -1,0 +1,49 @@
+"""A data set of images and tags. It has no boxes, whatever file it was read from."""
+
+from typing import Any
+
+import numpy as np
+from mmdet.registry import DATASETS
+from mmengine.dataset import BaseDataset
+
+from mmwsod.errors import UserError
+from mmwsod.formats.data import read_tags
+from mmwsod.formats.images import image_shape
+from mmwsod.formats.labels import PRESENT
+
+
+@DATASETS.register_module()
+class TagDataset(BaseDataset):
+    """Tags from a table, a folder per class, or a VOC, COCO or YOLO data set.
+
+    Each item has ``tags``: per class, +1 (present), -1 (absent) or 0 (unknown). Images with no tag are kept.
+
+    Args:
+        ann_file: The file or folder, in any format of docs/data.md.
+        data_prefix: ``dict(img=folder)``, when the images are not where the format usually has them.
+        metainfo: ``dict(classes=...)`` picks and orders classes. By default all are used.
+        **kwargs: As for mmengine's ``BaseDataset``.
+    """
+
+    def __init__(self, ann_file: str, data_prefix: dict[str, str] | None = None, **kwargs: Any) -> None:
+        super().__init__(ann_file=ann_file, data_prefix=data_prefix or {}, **kwargs)
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        found = read_tags(self.ann_file, self.data_prefix.get("img"))
+        classes = self._metainfo.setdefault("classes", tuple(found.classes))
+        if missing := [name for name in classes if name not in found.classes]:
+            raise UserError(f"metainfo.classes names {missing[0]!r}, which {self.ann_file} does not have.")
+        tags = found.tags[:, [found.classes.index(name) for name in classes]]
+        items = []
+        for index, (name, path) in enumerate(zip(found.names, found.paths, strict=True)):
+            height, width = image_shape(path)
+            items.append(
+                dict(
+                    img_id=index, img_path=str(path), file_name=name, height=height, width=width, tags=tags[index]
+                )
+            )
+        return items
+
+    def get_cat_ids(self, idx: int) -> list[int]:
+        """The classes present, for ``ClassBalancedDataset``."""
+        return np.flatnonzero(self.get_data_info(idx)["tags"] == PRESENT).tolist()

@@ -1,0 +1,41 @@
+"""Packing a sample for the model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.datasets.transforms import PackDetInputs
+from mmdet.registry import TRANSFORMS
+from mmengine.structures import LabelData
+
+from mmwsod.datasets.transforms.proposals import check_proposals_moved
+from mmwsod.formats.labels import PRESENT
+
+_META_KEYS = (
+    *("img_id", "img_path", "file_name", "ori_shape", "img_shape"),
+    *("scale_factor", "flip", "flip_direction", "homography_matrix"),
+)
+
+
+@TRANSFORMS.register_module()
+class PackWeakInputs(PackDetInputs):
+    """``PackDetInputs`` that also packs tags, and cached features in place of pixels.
+
+    Tags go to ``data_sample.gt_tags``: ``score`` is (C,) of +1, -1 and 0, and ``label`` lists the
+    classes present, so that a model need not ask the device which they are.
+    """
+
+    def __init__(self, meta_keys: Sequence[str] = _META_KEYS) -> None:
+        super().__init__(meta_keys)
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        if "proposals" in results:
+            check_proposals_moved(results)
+        packed = super().transform(results)
+        if "features" in results:
+            packed["inputs"] = results["features"]
+        if "tags" in results:
+            present = torch.from_numpy(np.flatnonzero(results["tags"] == PRESENT))
+            packed["data_samples"].gt_tags = LabelData(score=torch.tensor(results["tags"]).float(), label=present)
+        return packed

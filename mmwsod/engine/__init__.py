@@ -1,0 +1,27 @@
+"""Hooks, and the runner that takes a recipe through its stages."""
+
+from mmwsod.engine.hooks.class_count import ClassCountHook
+from mmwsod.engine.hooks.continuation import ContinuationHook
+from mmwsod.engine.hooks.progress import ProgressHook
+from mmwsod.engine.stage_runner import StageRunner
+from mmwsod.engine.stages.base import STAGES, CacheStage, Stage
+from mmwsod.engine.stages.features import FeatureStage
+from mmwsod.engine.stages.label import LabelStage
+from mmwsod.engine.stages.prior import PriorStage
+from mmwsod.engine.stages.proposals import ProposalStage
+from mmwsod.engine.stages.train import TrainStage
+
+__all__ = [
+    "STAGES",
+    "CacheStage",
+    "ClassCountHook",
+    "ContinuationHook",
+    "FeatureStage",
+    "LabelStage",
+    "PriorStage",
+    "ProgressHook",
+    "ProposalStage",
+    "Stage",
+    "StageRunner",
+    "TrainStage",
+]

@@ -1,0 +1,103 @@
+"""The runner that takes a config through its ``stages``."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import RUNNERS
+from mmengine import Config, DefaultScope, dist
+
+from mmwsod.compat.cpu_ranks import join_cpu_ranks
+from mmwsod.engine import run_folder
+from mmwsod.engine.stages.base import STAGES, BaseStage, CacheStage, Run, Stage
+from mmwsod.errors import UserError
+from mmwsod.formats.cache import settings_digest, with_file_digests
+from mmwsod.formats.files import read_json, write_json
+from mmwsod.progress import progress_bar
+
+
+@RUNNERS.register_module()
+class StageRunner:
+    """Chosen by ``runner_type = 'StageRunner'``. Running it again repeats only what is unfinished or changed."""
+
+    def __init__(self, cfg: Config) -> None:
+        if not cfg.get("stages"):
+            raise UserError("runner_type is StageRunner, but the config has no stages.")
+        self.cfg = cfg
+        self.work_dir = Path(cfg.work_dir).absolute()
+        self.stages: list[BaseStage] = [STAGES.build(stage) for stage in cfg.stages]
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> "StageRunner":
+        return cls(cfg)
+
+    def train(self) -> None:
+        with DefaultScope.overwrite_default_scope(self.cfg.get("default_scope", "mmdet")):
+            run = self._start("train_dataloader", "val_dataloader")
+            stages = [stage for stage in self.stages if stage.applies(run)]
+            for stage in stages:
+                stage.declare(run)
+            for number, stage in enumerate(stages, 1):
+                run.label = f"[{number}/{len(stages)}] {stage.name}"
+                self._take(stage, run)
+
+    def test(self) -> dict[str, Any]:
+        """Test the checkpoint ``load_from``, after filling the caches for the test set."""
+        with DefaultScope.overwrite_default_scope(self.cfg.get("default_scope", "mmdet")):
+            run = self._start("test_dataloader")
+            for stage in self.stages:
+                if isinstance(stage, CacheStage) and stage.applies(run):
+                    run.label = stage.name
+                    self._take(stage, run)
+            run.label = "test"
+            return run.build_runner(run.cfg, "test", self.work_dir).test()
+
+    def _start(self, *loaders: str) -> Run:
+        cfg = Config(self.cfg.to_dict())
+        join_cpu_ranks(cfg)
+        if cfg.get("launcher", "none") != "none" and not dist.is_distributed():
+            dist.init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        return Run(self.cfg, cfg, self.work_dir, loaders)
+
+    def _take(self, stage: BaseStage, run: Run) -> None:
+        if isinstance(stage, CacheStage):
+            _fill_cache(stage, run)
+        elif isinstance(stage, Stage):
+            self._run_unless_done(stage, run)
+        dist.barrier()
+        stage.configure(run)
+
+    def _run_unless_done(self, stage: Stage, run: Run) -> None:
+        path = self.work_dir / run_folder.STAGE_RECORDS
+        records = read_json(path) if path.is_file() else {}
+        fingerprint = settings_digest(with_file_digests(stage.inputs(run)))
+        unchanged = records.get(stage.name, {}).get("inputs") == fingerprint
+        finished = unchanged and records[stage.name]["finished"]
+        done = finished and all(output.exists() for output in stage.outputs(run))
+        dist.barrier()  # Every rank has looked before the first one writes.
+        if done:
+            _say(f"{run.label}: already done")
+            return
+        self._record(path, records | {stage.name: dict(inputs=fingerprint, finished=False)})
+        stage.run(run, interrupted=unchanged and not finished)
+        self._record(path, records | {stage.name: dict(inputs=fingerprint, finished=True)})
+
+    def _record(self, path: Path, records: dict[str, Any]) -> None:
+        if dist.is_main_process():
+            write_json(path, records)
+
+
+def _fill_cache(stage: CacheStage, run: Run) -> None:
+    jobs = stage.missing(run)
+    dist.barrier()  # Every rank has the same list before the first one shortens it.
+    if not jobs:
+        _say(f"{run.label}: already in the cache")
+    elif mine := jobs[dist.get_rank() :: dist.get_world_size()]:
+        with progress_bar(run.label, len(mine)) as bar:
+            for _ in stage.work(run, mine):
+                bar.update()
+
+
+def _say(message: str) -> None:
+    if dist.is_main_process():
+        print(message, file=sys.stderr)

@@ -1,0 +1,1 @@
+"""The registered steps of a recipe."""

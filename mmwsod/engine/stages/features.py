@@ -1,0 +1,104 @@
+"""The stage that runs a frozen backbone once per image and view."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS, TRANSFORMS
+from mmengine.device import get_device
+
+from mmwsod.datasets.pipelines import find_steps, flat_steps, type_name
+from mmwsod.datasets.views import View, save_features
+from mmwsod.engine.stages.base import STAGES, CacheStage, Run
+from mmwsod.errors import UserError
+from mmwsod.formats.cache import cache_folder, with_file_digests
+from mmwsod.formats.files import atomic_path
+from mmwsod.ops.precision import fast_dtype
+from mmwsod.parallel import ordered_map
+
+# Part of the cache key: raise it when the same settings come to give other features.
+_REVISION = 1
+_NEED_NO_PIXELS = ("LoadAnnotations", "LoadRegionProposals", "LoadView", "PackWeakInputs", "TestTimeAug")
+
+
+@STAGES.register_module()
+class FeatureStage(CacheStage):
+    """Caches a frozen backbone's features, and has later stages read them in place of pixels.
+
+    It is left out when the backbone is not frozen. The weights that later stages save are the same
+    with or without it, and any head can train from it if the pipeline loads images by ``LoadView``.
+
+    Args:
+        batch_size: Images per pass on a GPU. A CPU gains nothing from batches.
+    """
+
+    name = "features"
+
+    def __init__(self, batch_size: int = 16) -> None:
+        self.batch_size = batch_size
+
+    def applies(self, run: Run) -> bool:
+        return bool(_detector(run).backbone.get("frozen"))
+
+    def missing(self, run: Run) -> Sequence[Any]:
+        folder, jobs = _folder(run), {}
+        for dataset in run.datasets():
+            for step in flat_steps(dataset.pipeline):
+                if type_name(step) not in _NEED_NO_PIXELS:
+                    raise UserError(
+                        f"FeatureStage cannot cache a pipeline with {type_name(step)}. Use only "
+                        f"{', '.join(_NEED_NO_PIXELS)}, or remove FeatureStage from stages."
+                    )
+            for loader in map(TRANSFORMS.build, find_steps(dataset.pipeline, "LoadView")):
+                for image in (item["img_path"] for item in run.items(dataset)):
+                    for view in loader.possible_views(image):
+                        if not (path := view.features_path(folder, image)).is_file():
+                            jobs[path] = view, image, path
+        return sorted(jobs.values(), key=lambda job: job[0].shape)
+
+    def work(self, run: Run, jobs: Sequence[Any]) -> Iterator[Any]:
+        detector, device = _detector(run), torch.device(get_device())
+        preprocessor = MODELS.build(detector.data_preprocessor).to(device)
+        backbone = MODELS.build(detector.backbone).to(device).eval()
+        size = 1 if device.type == "cpu" else self.batch_size
+        for _, alike in itertools.groupby(ordered_map(_render, jobs), key=lambda loaded: loaded[0].shape):
+            while batch := list(itertools.islice(alike, size)):
+                images, paths = zip(*batch, strict=True)
+                levels = backbone(preprocessor(dict(inputs=list(images), data_samples=None))["inputs"])
+                for path, *its_levels in zip(paths, *(level.half().cpu() for level in levels), strict=True):
+                    with atomic_path(path) as temporary:
+                        save_features(temporary, its_levels)
+                    yield path
+
+    def configure(self, run: Run) -> None:
+        detector, folder = _detector(run), _folder(run)
+        for dataset in run.datasets():
+            for step in find_steps(dataset.pipeline, "LoadView"):
+                step["features_folder"] = str(folder)
+        divisor = detector.data_preprocessor.get("pad_size_divisor", 1)
+        detector.data_preprocessor = dict(type="CachedFeaturePreprocessor", pad_size_divisor=divisor)
+        detector.backbone = dict(type="CachedBackbone")
+
+
+def _render(job: tuple[View, str, Path]) -> tuple[torch.Tensor, Path]:
+    view, image, path = job
+    return torch.from_numpy(view.render(image)).permute(2, 0, 1), path
+
+
+def _detector(run: Run) -> Any:
+    return run.cfg.model.get("module", run.cfg.model)  # Test-time augmentation wraps it.
+
+
+def _folder(run: Run) -> Path:
+    detector = _detector(run)
+    if detector.data_preprocessor.get("batch_augments"):
+        raise UserError("FeatureStage cannot cache model.data_preprocessor.batch_augments. Remove one of the two.")
+    settings = dict(
+        backbone=with_file_digests(detector.backbone),
+        preprocessor=detector.data_preprocessor,
+        precision=fast_dtype(torch.device(get_device())),
+        revision=_REVISION,
+    )
+    return cache_folder("features", settings)

@@ -1,0 +1,81 @@
+"""The stage that trains the head's prior before anything relies on it."""
+
+import math
+from pathlib import Path
+
+from mmengine import Config
+from mmengine.dist import get_world_size
+
+from mmwsod.datasets.pipelines import inner_datasets, without
+from mmwsod.engine.stages.base import STAGES, Run
+from mmwsod.engine.stages.train import TrainStage
+
+_SHARED_KEYS = (
+    *("default_scope", "default_hooks", "env_cfg", "launcher", "log_level", "model_wrapper_cfg"),
+    *("randomness", "visualizer", "model", "train_dataloader"),
+)
+
+
+@STAGES.register_module()
+class PriorStage(TrainStage):
+    """Trains ``model.roi_head.prior`` alone, with AdamW. It is left out when there is no prior.
+
+    Args:
+        epochs: Passes over the data.
+        min_images: Train for longer if that many passes would see fewer images.
+        batch_size: Images per step, over all ranks.
+        lr: The learning rate.
+    """
+
+    name = "prior"
+
+    def __init__(self, epochs: int = 3, min_images: int = 12_000, batch_size: int = 16, lr: float = 3e-3) -> None:
+        self.epochs = epochs
+        self.min_images = min_images
+        self.batch_size = batch_size
+        self.lr = lr
+
+    def applies(self, run: Run) -> bool:
+        return bool(run.cfg.model.roi_head.get("prior"))
+
+    def folder(self, run: Run) -> Path:
+        return run.work_dir / self.name
+
+    def training_cfg(self, run: Run) -> Config:
+        whole = run.copy_cfg()
+        cfg = Config({key: whole[key] for key in _SHARED_KEYS if key in whole}, format_python_code=False)
+        head = cfg.model.roi_head
+        cfg.model.roi_head = {key: head[key] for key in ("type", "num_classes", "in_channels", "stride", "prior")}
+        cfg.model.test_cfg = None
+
+        loader = cfg.train_dataloader
+        for dataset in inner_datasets(loader.dataset):
+            dataset.pipeline = without(dataset.pipeline, "LoadRegionProposals")
+        per_rank = max(1, self.batch_size // get_world_size())
+        loader.update(batch_size=per_rank, sampler=dict(type="InfiniteSampler"), batch_sampler=None)
+        images = max(self.min_images, self.epochs * run.count_images(loader.dataset))
+        steps = math.ceil(images / (per_rank * get_world_size()))
+        cfg.train_cfg = dict(type="IterBasedTrainLoop", max_iters=steps)
+        cfg.log_processor = dict(by_epoch=False)
+        cfg.default_hooks.checkpoint = dict(
+            type="CheckpointHook", by_epoch=False, interval=1000, max_keep_ckpts=2, save_param_scheduler=False
+        )
+        precision = {key: whole.optim_wrapper[key] for key in ("type", "loss_scale") if key in whole.optim_wrapper}
+        cfg.optim_wrapper = dict(precision, optimizer=dict(type="AdamW", lr=self.lr))
+
+        if not _features_are_fixed(cfg.model):
+            cfg.find_unused_parameters = True  # The backbone and neck get no gradient from the prior.
+            if cfg.get("model_wrapper_cfg"):
+                cfg.model_wrapper_cfg.find_unused_parameters = True
+        return cfg
+
+    def configure(self, run: Run) -> None:
+        head = run.cfg.model.roi_head
+        head.prior.init_cfg = dict(
+            type="Pretrained", checkpoint=str(self.outputs(run)[0]), prefix="roi_head.prior."
+        )
+        head.setdefault("train_prior", not _features_are_fixed(run.cfg.model))
+
+
+def _features_are_fixed(model: Config) -> bool:
+    return not model.get("neck") and (model.backbone.get("frozen") or model.backbone.type == "CachedBackbone")

@@ -1,0 +1,86 @@
+"""Registered metrics, for a config's evaluators."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from mmdet.evaluation import VOCMetric
+from mmdet.registry import METRICS
+from mmengine.evaluator import BaseMetric
+
+from mmwsod.evaluation.scores import align, corloc
+from mmwsod.formats.coco import write_boxes
+from mmwsod.formats.data import read_truth
+from mmwsod.formats.labels import BoxSet, ImageBoxes
+
+
+def predicted_boxes(sample: Mapping[str, Any]) -> ImageBoxes:
+    """From a data sample's ``to_dict()``, which is also what metrics are given."""
+    found = sample["pred_instances"]
+    columns = [found[key].cpu().numpy() for key in ("bboxes", "labels", "scores")]
+    name = sample.get("file_name") or Path(sample["img_path"]).name
+    return ImageBoxes.from_rows(name, np.column_stack([*columns, np.zeros(len(columns[0]))]), sample["ori_shape"])
+
+
+class _BoxSetMetric(BaseMetric):
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        # Exactly one entry per image, so that mmengine can drop the images that pad the last batch.
+        self.results.extend(map(predicted_boxes, data_samples))
+
+    def _box_set(self, results: list[ImageBoxes]) -> BoxSet:
+        return BoxSet(list(self.dataset_meta["classes"]), results)
+
+
+@METRICS.register_module()
+class BoxesWriter(_BoxSetMetric):
+    """Saves the predictions to ``path`` as a boxes file."""
+
+    default_prefix = "boxes"
+
+    def __init__(self, path: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.path = Path(path)
+
+    def compute_metrics(self, results: list[ImageBoxes]) -> dict[str, float]:
+        write_boxes(self.path, self._box_set(results))
+        return {}
+
+
+@METRICS.register_module()
+class CorLocMetric(_BoxSetMetric):
+    """CorLoc, for the training images. It reads the truth itself, so the data loader needs no boxes.
+
+    Args:
+        truth: A VOC, COCO or YOLO data set.
+        iou: The overlap that is a hit.
+        strict: Require more than ``iou``.
+        count_difficult: Also count images in which every object of the class is difficult.
+    """
+
+    default_prefix = "corloc"
+
+    def __init__(
+        self, truth: str, iou: float = 0.5, strict: bool = False, count_difficult: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.truth = truth
+        self.protocol: dict[str, Any] = dict(iou=iou, strict=strict, count_difficult=count_difficult)
+
+    def compute_metrics(self, results: list[ImageBoxes]) -> dict[str, float]:
+        per_class = corloc(*align(self._box_set(results), read_truth(self.truth)[0], self.truth), **self.protocol)
+        return {"CorLoc": fmean(per_class.values())}
+
+
+@METRICS.register_module()
+class ContinuousVOCMetric(VOCMetric):
+    """mmdet's ``VOCMetric`` for continuous boxes. The stock one takes x2 and y2 for the last pixel inside."""
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        inclusive = []
+        for sample in data_samples:
+            boxes = sample["pred_instances"]["bboxes"].clone()
+            boxes[:, 2:] -= 1
+            inclusive.append(sample | dict(pred_instances=sample["pred_instances"] | dict(bboxes=boxes)))
+        super().process(data_batch, inclusive)

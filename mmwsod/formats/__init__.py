@@ -1,0 +1,1 @@
+"""Reading and writing users' files: images, tags, boxes, proposals and the cache."""

@@ -1,0 +1,57 @@
+"""Where cached results live: ``<root>/<kind>/<settings digest>/<image digest>...``.
+
+An entry is named by what it was made from, so a changed image or setting never meets a stale one,
+and runs can share the cache without locks.
+"""
+
+import functools
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("MMWSOD_CACHE") or platformdirs.user_cache_dir("mmwsod"))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def settings_digest(settings: Any) -> str:
+    """A digest of JSON-like settings that does not depend on the order of keys."""
+    return _digest(json.dumps(settings, sort_keys=True, default=str).encode())
+
+
+def file_digest(path: str | Path) -> str:
+    """A digest of a file's content, read again only when the file has been written to."""
+    status = os.stat(path)
+    return _file_digest(os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.cache
+def _file_digest(path: str, *_status: int) -> str:
+    return _digest(Path(path).read_bytes())
+
+
+def with_file_digests(settings: Any) -> Any:
+    """``settings`` with every path of a file replaced by a digest of its content."""
+    if isinstance(settings, Mapping):
+        return {key: with_file_digests(value) for key, value in settings.items()}
+    if isinstance(settings, list | tuple):
+        return [with_file_digests(value) for value in settings]
+    return file_digest(settings) if isinstance(settings, str | Path) and os.path.isfile(settings) else settings
+
+
+def cache_folder(kind: str, settings: Mapping[str, Any]) -> Path:
+    return cache_root() / kind / settings_digest(settings)
+
+
+def cache_entry(folder: Path, image: str | Path, ending: str) -> Path:
+    digest = file_digest(image)
+    return folder / digest[:2] / f"{digest}{ending}"

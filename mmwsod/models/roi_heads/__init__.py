@@ -1,0 +1,1 @@
+"""The C-MIL head and the parts that it is composed of."""

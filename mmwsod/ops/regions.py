@@ -1,0 +1,53 @@
+"""Pooling a feature map over boxes and the rings around them."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def scale_boxes(boxes: Tensor, factor: float) -> Tensor:
+    """Scale about each box's centre, without clipping."""
+    margins = (boxes[:, 2:] - boxes[:, :2]) * ((factor - 1) / 2)
+    return torch.cat([boxes[:, :2] - margins, boxes[:, 2:] + margins], 1)
+
+
+def clip_boxes(boxes: Tensor, height: float, width: float) -> Tensor:
+    return torch.stack([boxes[:, 0::2].clamp(0, width), boxes[:, 1::2].clamp(0, height)], 2).flatten(1)
+
+
+def ring_mask(size: int, ratio: float) -> Tensor:
+    """(size, size): 0 for the bins wholly inside a central hole of 1 / ``ratio`` of the side, else 1."""
+    first = math.ceil(size * (1 - 1 / ratio) / 2)
+    mask = torch.ones(size, size)
+    mask[first : size - first, first : size - first] = 0
+    return mask
+
+
+def box_sums(maps: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """Exact sums (N, D) of ``maps`` (D, H, W) over boxes in cell units, and the areas (N, 1) summed.
+
+    A cell that a box covers in part counts in part. The cost does not depend on the boxes' size.
+    """
+    channels, height, width = maps.shape
+    integral = functional.pad(maps.permute(1, 2, 0).cumsum(0).cumsum(1), (0, 0, 1, 0, 1, 0))
+    boxes = clip_boxes(boxes, height, width)
+    columns, column_weights = _edge_taps(boxes[:, 0::2], width)
+    rows, row_weights = _edge_taps(boxes[:, 1::2], height)
+    sums = functional.embedding_bag(
+        (rows[:, :, None] * (width + 1) + columns[:, None]).flatten(1),
+        integral.reshape(-1, channels),
+        per_sample_weights=(row_weights[:, :, None] * column_weights[:, None]).flatten(1),
+        mode="sum",
+    )
+    return sums, (boxes[:, 2:] - boxes[:, :2]).prod(1, keepdim=True)
+
+
+def _edge_taps(edges: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Four indices and weights that interpolate integral[end] - integral[start], for ``edges`` (N, 2)."""
+    below = edges.long().clamp(0, size - 1)
+    fractions = edges - below
+    weights = torch.stack([1 - fractions, fractions], 2)
+    weights[:, 0] *= -1
+    return torch.stack([below, below + 1], 2).flatten(1), weights.flatten(1)

@@ -1,0 +1,25 @@
+"""The one look of progress bars."""
+
+import os
+import sys
+
+from tqdm import tqdm
+
+_FORMAT = (
+    "{desc:<16}{percentage:3.0f}%|{bar:24}| {n_fmt}/{total_fmt} [{elapsed} so far, {remaining} left, {rate_fmt}]"
+)
+
+
+def progress_bar(label: str, total: int, unit: str = "image", done: int = 0) -> tqdm:
+    """A bar on the main process's stderr. It writes seldom when that is a log file."""
+    return tqdm(
+        desc=label,
+        total=total,
+        initial=done,
+        unit=unit,
+        bar_format=_FORMAT,
+        smoothing=0.05,
+        mininterval=0.2 if sys.stderr.isatty() else 30,
+        maxinterval=60,
+        disable=os.environ.get("RANK", "0") != "0",
+    )

@@ -1,0 +1,5 @@
+"""Class-blind candidate boxes for an image."""
+
+from mmwsod.proposals.sources import ProposalFile, SelectiveSearch
+
+__all__ = ["ProposalFile", "SelectiveSearch"]
