@@ -52,7 +52,7 @@ model = dict(
         prior=dict(type="ClassMapPrior", top_cells=8, temperature=0.1, threshold=0.4, softness=0.1),
         prior_weight=6.0,
     ),
-    test_cfg=dict(score_thr=0.001, iou_threshold=0.3, max_per_img=100, tagged_score_thr=0.2, branches=None),
+    test_cfg=dict(score_thr=0.001, iou_threshold=0.3, max_per_img=100, tagged_score_thr=0.15, branches=None),
 )
 custom_hooks = [dict(type="ContinuationHook", schedule="log")]
 

@@ -25,7 +25,7 @@ from mmwsod.parallel import ordered_map
 from mmwsod.progress import progress_bar
 from mmwsod.visualization.boxes import draw_boxes
 
-MIN_SCORE = 0.2
+MIN_SCORE = 0.15
 
 
 class Detector:

@@ -104,7 +104,7 @@ def _refuse_to_replace(folder: Path, config: str, stored: dict[str, Any]) -> Non
         same_config = config_file.is_file() and config_file.read_text(encoding="utf-8") == config
         if earlier != stored or not same_config:
             raise UserError(
-                f"{folder} holds a finished run of other data or settings. Choose another --out or add --overwrite."
+                f"{folder} holds a finished run of other data or settings. Change --out, or add --overwrite."
             )
 
 

@@ -1,0 +1,124 @@
+"""Builders of small inputs, and the worked example of C-MIL that several tests share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+REPOSITORY = Path(__file__).parents[1]
+TINY_RECIPE = REPOSITORY / "tests" / "tiny_recipe.py"
+RECIPES = sorted(path.stem for path in (REPOSITORY / "configs").glob("[!_]*/*.py"))
+
+# Six boxes of one class. The inclusive x2 and y2 of the literature are one less.
+EXAMPLE_BOXES = torch.tensor(
+    [[x1, 0, x2, 100.0] for x1, x2 in [(110, 210), (130, 210), (20, 120), (20, 100), (50, 150), (20, 70)]]
+)
+EXAMPLE_F = torch.tensor([0.9, -0.3, 0.8, 0.7, 0.5, 0.4])[:, None]
+EXAMPLE_D = torch.tensor([0.0, 0, 1, 0, 0, 0])[:, None]
+
+
+def random_boxes(count, size=64, seed=0):
+    """Distinct boxes on a coarse grid, so that IoUs often tie with each other and with thresholds."""
+    generator = torch.Generator().manual_seed(seed)
+    corners = torch.randint(0, 8, (count, 2), generator=generator)
+    boxes = torch.cat([corners, corners + torch.randint(1, 9, (count, 2), generator=generator)], 1).unique(dim=0)
+    return boxes[torch.randperm(len(boxes), generator=generator)] * (size / 16)
+
+
+def save_image(path, height=40, width=60, seed=0, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    coarse = np.random.default_rng(seed).integers(0, 255, (4, 4, 3), np.uint8)
+    Image.fromarray(coarse).resize((width, height), Image.Resampling.NEAREST).save(path, **options)
+    return path
+
+
+def write_voc(root, objects, split="trainval"):
+    """``objects`` maps an id to (name, inclusive box or None, difficult) triples. Returns the split's file."""
+    for seed, (stem, items) in enumerate(objects.items()):
+        save_image(root / "JPEGImages" / f"{stem}.jpg", seed=seed)
+        xml = "<annotation><size><width>60</width><height>40</height></size>"
+        for name, box, difficult in items:
+            edges = zip(("xmin", "ymin", "xmax", "ymax"), box or (), strict=False)
+            bndbox = f"<bndbox>{''.join(f'<{edge}>{value}</{edge}>' for edge, value in edges)}</bndbox>"
+            xml += f"<object><name>{name}</name><difficult>{difficult}</difficult>{bndbox * bool(box)}</object>"
+        (root / "Annotations").mkdir(exist_ok=True)
+        (root / "Annotations" / f"{stem}.xml").write_text(xml + "</annotation>")
+    listing = root / "ImageSets" / "Main" / f"{split}.txt"
+    listing.parent.mkdir(parents=True, exist_ok=True)
+    listing.write_text("\n".join(objects) + "\n")
+    return listing
+
+
+def write_coco(root, objects, split="train2017"):
+    """As :func:`write_voc`, with x, y, w, h boxes and a crowd flag."""
+    names = sorted({name for items in objects.values() for name, _, _ in items})
+    coco = dict(info={}, images=[], annotations=[])
+    coco["categories"] = [dict(id=10 * i + 3, name=name) for i, name in enumerate(names)]
+    for number, (stem, items) in enumerate(objects.items()):
+        save_image(root / split / f"{stem}.jpg", seed=number)
+        coco["images"].append(dict(id=number + 7, file_name=f"{stem}.jpg", height=40, width=60))
+        for name, box, crowd in items:
+            ids = dict(
+                id=len(coco["annotations"]) + 1, image_id=number + 7, category_id=10 * names.index(name) + 3
+            )
+            geometry = dict(bbox=box, area=box[2] * box[3]) if box else {}
+            coco["annotations"].append(dict(**ids, iscrowd=crowd, **geometry))
+    path = root / "annotations" / f"instances_{split}.json"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(coco))
+    return path
+
+
+def make_sample(boxes, tags=None, shape=(64, 64), name="image.jpg"):
+    from mmdet.structures import DetDataSample
+    from mmengine.structures import InstanceData, LabelData
+
+    sample = DetDataSample(metainfo=dict(img_shape=shape, ori_shape=shape, batch_input_shape=shape, img_path=name))
+    sample.proposals = InstanceData(bboxes=boxes)
+    if tags is not None:
+        tags = torch.tensor(tags).float()
+        sample.gt_tags = LabelData(score=tags, label=(tags > 0).nonzero()[:, 0])
+    return sample
+
+
+def small_config(recipe, num_classes=3):
+    """A shipped config with random weights and narrow layers."""
+    from mmwsod.apis.configs import load_config
+
+    cfg = load_config(recipe)
+    cfg.model.backbone.pretrained = False
+    cfg.model.roi_head.num_classes = num_classes
+    if cfg.model.roi_head.region_features.type == "RoIPoolFeatures":
+        cfg.model.roi_head.region_features.update(out_channels=16, pretrained=None)
+    if cfg.model.backbone.get("frozen"):
+        cfg.model.backbone.depth = 1
+    return cfg
+
+
+def weights(path):
+    from mmwsod.engine.run_folder import load_model
+
+    return load_model(path)[0]
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
+
+
+def logged(folder, key):
+    """Every value that runs in ``folder`` have logged under ``key``, in order."""
+    files = sorted(folder.glob("*/vis_data/scalars.json"))
+    lines = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    return [line[key] for line in lines if key in line]
+
+
+def run_process(*command, env=None, **options):
+    """Run a command with this interpreter first on the path."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {**os.environ, "PATH": path, **(env or {})}
+    return subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True, **options)

@@ -1,0 +1,25 @@
+import pytest
+import torch
+
+from mmwsod.ops.detections import select_detections
+from tests.helpers import EXAMPLE_BOXES
+
+SCORES = torch.tensor([[0.9, 0, 0], [0.8, 0, 0], [0.7, 0, 0.75], [0, 0.01, 0], [0, 0, 0], [0, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("limit", "present", "expected"),
+    [
+        (9, None, [(0, 0), (2, 2), (2, 0)]),
+        (2, None, [(0, 0), (2, 2)]),
+        (9, [0, 1], [(0, 0), (2, 0), (3, 1)]),  # Class 1 keeps its best box, and class 2 is absent.
+        (1, [0, 1], [(0, 0), (3, 1)]),
+        (9, [], []),
+    ],
+)
+def test_selection(limit, present, expected):
+    present = None if present is None else torch.tensor(present, dtype=torch.long)
+    boxes, scores, labels = select_detections(EXAMPLE_BOXES, SCORES, 0.1, 0.3, limit, present)
+    assert boxes.tolist() == [EXAMPLE_BOXES[box].tolist() for box, _ in expected]
+    assert scores.tolist() == [SCORES[pair].item() for pair in expected]
+    assert labels.tolist() == [label for _, label in expected]
