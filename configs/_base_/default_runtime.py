@@ -1,6 +1,7 @@
 custom_imports = dict(imports=["mmwsod"])
 default_scope = "mmdet"
-runner_type = "StageRunner"
+# With the prefix, mmdet's own train.py finds it too.
+runner_type = "mmwsod.StageRunner"
 
 default_hooks = dict(
     timer=dict(type="IterTimerHook"),

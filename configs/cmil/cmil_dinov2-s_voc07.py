@@ -60,7 +60,7 @@ custom_hooks = [dict(type="ContinuationHook", schedule="log")]
 shapes = [(336, 448), (448, 336), (392, 392)]
 load_proposals = dict(
     type="LoadRegionProposals",
-    source=dict(type="SelectiveSearch", max_boxes=1500, max_pixels=120000, scales=(150, 300, 500), max_iou=0.85),
+    source=dict(type="SelectiveSearch", max_boxes=1500, max_pixels=120000, scales=(200, 400), max_iou=0.8),
 )
 load_view = dict(type="LoadView", shapes=shapes)
 # Reading cached features takes less time than passing them between processes.

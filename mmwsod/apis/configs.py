@@ -1,5 +1,6 @@
 """Loading configs and applying the switches of the command line to them."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,13 @@ def load_config(config: str | Path, options: Mapping[str, Any] | None = None) ->
             raise UserError(f"The config {config} does not exist.")
         path = Path(mmwsod.config_path(str(config)))
     cfg = Config.fromfile(path)
-    cfg.merge_from_dict(dict(options or {}))
-    return cfg
+    return with_options(cfg, options)
+
+
+def with_options(cfg: Config, options: Mapping[str, Any] | None) -> Config:
+    cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # Merging removes their _delete_ keys.
+    # Anew, because dicts that a config put into an inherited list lack attribute access.
+    return Config(cfg.to_dict(), cfg_text=cfg.text, filename=cfg.filename)
 
 
 def use_tta(cfg: Config) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from mmengine import Config
 
-from mmwsod.apis.configs import load_config
+from mmwsod.apis.configs import load_config, with_options
 from mmwsod.apis.detect import Detector
 from mmwsod.apis.evaluate import Scores, evaluate
 from mmwsod.apis.runs import train
@@ -61,8 +61,7 @@ def fit(
     for path in tags.paths:
         image_shape(path)
     val_images = {} if val is None else _find_val_images(val, Path(images or data))
-    cfg = _adapt(load_config(recipe), tags, folder)
-    cfg.merge_from_dict(dict(cfg_options or {}))
+    cfg = with_options(_adapt(load_config(recipe), tags, folder), cfg_options)
 
     config, stored = run_folder.config_text(cfg), stored_tags.to_stored_tags(tags)
     if not overwrite:

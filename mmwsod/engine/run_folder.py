@@ -22,9 +22,10 @@ def config_text(cfg: Config) -> str:
     settings = cfg.to_dict()
     if settings.pop("resume", False):
         settings["load_from"] = None
-    return Config(
+    text = Config(
         {key: value for key, value in settings.items() if key not in ("work_dir", "launcher")}
     ).pretty_text
+    return text.replace("{{", r"{\x7b")  # mmengine would take this, in a user's path, for a template.
 
 
 def save_model(path: Path, model: nn.Module, classes: Sequence[str]) -> None:

@@ -1,10 +1,11 @@
 """Selective search (Uijlings et al., IJCV 2013): boxes from hierarchies of merged regions.
 
-It departs from the paper in three ways, all for speed: the image is shrunk to a fixed number of
-pixels, texture is one joint histogram of gradient direction and strength per channel, and boxes
-that nearly repeat a better-ranked one are dropped.
+Two departures from the paper save time: the image is shrunk to a fixed number of pixels, and texture
+is one joint histogram of gradient direction and strength per channel. The time goes into many
+hierarchies, and boxes that nearly repeat a better-ranked one are dropped to make room for theirs.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import cv2
@@ -18,7 +19,7 @@ _COLOUR_SPACES = (cv2.COLOR_RGB2HSV, cv2.COLOR_RGB2Lab)
 _COLOUR_BINS = 25
 _DIRECTIONS = 8
 _STRENGTH_STEPS = (4, 12, 32, 80)
-_BLUR_SIGMA = 0.3
+_BLUR_SIGMAS = (0.3, 0.8)
 _MIN_REGION_PIXELS = 70
 _MIN_SIDE = 10
 
@@ -32,7 +33,7 @@ def selective_search(
         image: (H, W, 3) pixels.
         max_boxes: The most boxes to return.
         max_pixels: Larger images are shrunk to this many pixels. Raise it for small objects.
-        scales: The segmentations' scale parameters, each used in two colour spaces.
+        scales: The segmentations' scale parameters, each used in two colour spaces and at two blurs.
         max_iou: A box that overlaps a better-ranked one by more than this is dropped.
 
     Returns:
@@ -53,10 +54,10 @@ def selective_search(
 
 
 def _hierarchies(image: np.ndarray, scales: Sequence[float]) -> Iterator[np.ndarray]:
-    """For each colour space, scale and similarity: the regions' boxes, then those of their merges."""
-    for conversion in _COLOUR_SPACES:
+    """For each colour space, blur, scale and similarity: the regions' boxes, then those of their merges."""
+    for conversion, sigma in itertools.product(_COLOUR_SPACES, _BLUR_SIGMAS):
         colours = cv2.cvtColor(image, conversion)
-        smooth = cv2.GaussianBlur(colours.astype(np.float32), (0, 0), _BLUR_SIGMA)
+        smooth = cv2.GaussianBlur(colours.astype(np.float32), (0, 0), sigma)
         edges, weights = sorted_edges(smooth)
         colour_bins = (colours.astype(np.uint16) * _COLOUR_BINS >> 8).astype(np.uint8)
         texture_bins = _texture_bins(smooth)
@@ -66,7 +67,7 @@ def _hierarchies(image: np.ndarray, scales: Sequence[float]) -> Iterator[np.ndar
             pairs = np.unique(touching.view(np.int64)).view(np.int32).reshape(-1, 2)
             colour = region_histograms(regions, colour_bins, _COLOUR_BINS)
             texture = region_histograms(regions, texture_bins, _DIRECTIONS * (len(_STRENGTH_STEPS) + 1))
-            for looks in (np.hstack([colour, texture]), texture):
+            for looks in (np.hstack([colour, texture]), texture, colour, np.zeros((len(sizes), 0), np.float32)):
                 yield np.concatenate([boxes, merge_regions(sizes, boxes, pairs, looks)])
 
 

@@ -44,8 +44,8 @@ class SelectiveSearch(ProposalSource):
         self,
         max_boxes: int = 1500,
         max_pixels: int = 120_000,
-        scales: Sequence[float] = (150, 300, 500),
-        max_iou: float = 0.85,
+        scales: Sequence[float] = (200, 400),
+        max_iou: float = 0.8,
     ) -> None:
         self.settings: dict[str, Any] = dict(
             max_boxes=max_boxes, max_pixels=max_pixels, scales=list(scales), max_iou=max_iou

@@ -88,7 +88,7 @@ def test_finds_objects_and_their_parts_in_an_image_that_it_shrinks():
     objects = np.array([[150, 100, 400, 330], [150, 100, 400, 200], [600, 400, 700, 550]])
     assert boxes[0].tolist() == [0, 0, 900, 600]
     assert pairwise_iou(objects, boxes).max(1).min() > 0.8
-    assert np.triu(pairwise_iou(boxes, boxes), 1).max() <= 0.85 + 1e-4
+    assert np.triu(pairwise_iou(boxes, boxes), 1).max() <= 0.8 + 1e-4
     np.testing.assert_array_equal(selective_search(image, **SETTINGS | dict(max_boxes=3)), boxes[:3])
 
 

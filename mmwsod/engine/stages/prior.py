@@ -46,7 +46,6 @@ class PriorStage(TrainStage):
         cfg = Config({key: whole[key] for key in _SHARED_KEYS if key in whole}, format_python_code=False)
         head = cfg.model.roi_head
         cfg.model.roi_head = {key: head[key] for key in ("type", "num_classes", "in_channels", "stride", "prior")}
-        cfg.model.test_cfg = None
 
         loader = cfg.train_dataloader
         for dataset in inner_datasets(loader.dataset):

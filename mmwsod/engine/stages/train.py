@@ -46,6 +46,7 @@ class TrainStage(Stage):
 
     def inputs(self, run: Run) -> Any:
         cfg = self.training_cfg(run)
+        cfg.model.pop("test_cfg", None)
         dataset = cfg.train_dataloader.dataset
         steps = (
             step for inner in inner_datasets(dataset) for step in find_steps(inner.pipeline, "LoadRegionProposals")
