@@ -117,7 +117,8 @@ def _find_val_images(val: str | Path, data: Path) -> dict[str, Path]:
 def _score(folder: Path, tags: TagSet, val: str | Path, val_images: dict[str, Path]) -> FitResult:
     """Images are told apart by content, so that no training image is scored as held out."""
     labelled = read_boxes(folder / run_folder.BOXES)
-    trained = dict(zip(map(file_digest, tags.paths), labelled.images, strict=True))
+    paths = dict(zip(tags.names, tags.paths, strict=True))
+    trained = {file_digest(paths[image.name]): image for image in labelled.images}
     seen = [
         replace(trained[file_digest(path)], name=name)
         for name, path in val_images.items()

@@ -15,6 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.pop("needs_stack", True):
             check_stack()
         command(**arguments)
+    except BrokenPipeError:  # As with `| head`.
+        return 1
     except (UserError, BrokenStackError, OSError) as error:
         # A data loader's worker puts its traceback before the message.
         message = str(error).rpartition(f"{UserError.__module__}.{UserError.__name__}: ")[2].strip()

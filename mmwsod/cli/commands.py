@@ -48,7 +48,7 @@ def detect(**arguments: Any) -> None:
     if "out" in arguments:
         print(f"Boxes for {len(found.images)} images: {arguments['out']}")
         return
-    rows = [("image", "class", "score", "x1", "y1", "x2", "y2")]
+    rows: list[tuple[str, ...]] = [("image", "class", "score", "x1", "y1", "x2", "y2")]
     for image in found.images:
         for box, label, score in zip(image.boxes, image.labels, image.scores, strict=True):
             if score >= arguments.get("min_score", api.MIN_SCORE):

@@ -1,5 +1,6 @@
 """Finding things in the configs of data sets and pipelines."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -33,14 +34,15 @@ def inner_datasets(dataset: Any) -> list[Any]:
 
 def without(pipeline: Any, name: str) -> list[Any]:
     """A copy of the pipeline with no such transform, at any depth."""
-    steps = []
-    for step in pipeline:
-        if not isinstance(step, Mapping):
-            steps += filter(None, [without(step, name)])
-        elif "transforms" in step:
-            steps.append(type(step)({**step, "transforms": without(step["transforms"], name)}))  # type: ignore[call-arg]
+    steps: list[Any] = []
+    for step in copy.deepcopy(pipeline):
+        if not isinstance(step, Mapping):  # One of TestTimeAug's lists of alternatives.
+            if alternatives := without(step, name):
+                steps.append(alternatives)
         elif type_name(step) != name:
             steps.append(step)
+            if "transforms" in step:
+                steps[-1]["transforms"] = without(step["transforms"], name)
     return steps
 
 

@@ -18,7 +18,7 @@ from mmwsod.progress import progress_bar
 
 @RUNNERS.register_module()
 class StageRunner:
-    """Chosen by ``runner_type = 'mmwsod.StageRunner'``. A second run repeats only what is unfinished or changed."""
+    """Chosen by ``runner_type = 'mmwsod.StageRunner'``. A rerun does only what is unfinished or changed."""
 
     def __init__(self, cfg: Config) -> None:
         if not cfg.get("stages"):

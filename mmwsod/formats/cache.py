@@ -45,7 +45,9 @@ def with_file_digests(settings: Any) -> Any:
         return {key: with_file_digests(value) for key, value in settings.items()}
     if isinstance(settings, list | tuple):
         return [with_file_digests(value) for value in settings]
-    return file_digest(settings) if isinstance(settings, str | Path) and os.path.isfile(settings) else settings
+    # A bare word is a choice such as "log", even if a file of that name happens to be here.
+    is_path = isinstance(settings, str | Path) and ("." in str(settings) or os.sep in str(settings))
+    return file_digest(settings) if is_path and os.path.isfile(settings) else settings
 
 
 def cache_folder(kind: str, settings: Mapping[str, Any]) -> Path:

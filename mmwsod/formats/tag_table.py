@@ -1,4 +1,4 @@
-"""A table of tags: CSV or TSV, with the image in the first column.
+"""A table of tags: CSV or TSV, with the image in the first column unless the headings say otherwise.
 
 The tags are either in one column, several to a cell or a row each, or in a column of 1 and 0 per class.
 """
@@ -6,6 +6,7 @@ The tags are either in one column, several to a cell or a row each, or in a colu
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,9 +14,11 @@ import numpy as np
 
 from mmwsod.errors import UserError
 from mmwsod.formats.image_names import ImageFolder
+from mmwsod.formats.images import IMAGE_SUFFIXES
 from mmwsod.formats.labels import ABSENT, PRESENT, UNKNOWN, TagSet
 
 TABLE_SUFFIXES = (".csv", ".tsv")
+_IMAGE_HEADINGS = ("image", "file", "filename", "file_name", "path")
 _TAG_HEADINGS = ("tags", "tag", "labels", "label", "classes", "class")
 _MARKS = {"": UNKNOWN} | dict.fromkeys(("1", "1.0", "true", "yes"), PRESENT)
 _MARKS |= dict.fromkeys(("0", "0.0", "-1", "false", "no"), ABSENT)
@@ -25,8 +28,8 @@ Marks = Iterator[dict[str, int]]  # For each row, the state of the classes that 
 
 
 def read_tag_table(path: Path, images: ImageFolder) -> TagSet:
-    rows = _read_rows(path)
-    header = ["image", "tags"] if images.find(rows[0][1][0]) else rows.pop(0)[1]
+    rows = _image_column_first(_read_rows(path))
+    header = rows.pop(0)[1] if _is_header(rows[0][1], images) else ["image", "tags"]
     paths = [images.require(cells[0], f"{path}, row {number}") for number, cells in rows]
 
     headings = [heading.casefold() for heading in header]
@@ -39,16 +42,36 @@ def read_tag_table(path: Path, images: ImageFolder) -> TagSet:
 
     spellings: dict[str, str] = {}
     for name in (name for row in marks for name in row):
-        spellings.setdefault(name.casefold(), name)
+        spellings.setdefault(_key(name), name)
     _refuse_space_separated(path, spellings)
     labels = {key: label for label, key in enumerate(sorted(spellings))}
     indices = {image: index for index, image in enumerate(dict.fromkeys(paths))}
     tags = np.full((len(indices), len(labels)), ABSENT, np.int8)
     for image, row in zip(paths, marks, strict=True):
         for name, state in row.items():
-            cell = indices[image], labels[name.casefold()]
+            cell = indices[image], labels[_key(name)]
             tags[cell] = max(tags[cell], state)
     return TagSet([spellings[key] for key in labels], list(map(images.name_of, indices)), list(indices), tags)
+
+
+def _key(name: str) -> str:
+    """The same for spellings that differ only in case or in how accents are encoded."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _image_column_first(rows: list[Row]) -> list[Row]:
+    headings = [heading.casefold() for heading in rows[0][1]]
+    if not set(headings) & set(_TAG_HEADINGS):  # Then the headings may be classes, and "path" one of them.
+        return rows
+    column = next((index for index, heading in enumerate(headings) if heading in _IMAGE_HEADINGS), 0)
+    padded = ((number, cells + [""] * (column + 1 - len(cells))) for number, cells in rows)
+    return [(number, [cells[column], *cells[:column], *cells[column + 1 :]]) for number, cells in padded]
+
+
+def _is_header(cells: list[str], images: ImageFolder) -> bool:
+    if Path(cells[0]).suffix.lower() in IMAGE_SUFFIXES:
+        return False
+    return any(cell.casefold() in _TAG_HEADINGS for cell in cells[1:]) or images.find(cells[0]) is None
 
 
 def _read_rows(path: Path) -> list[Row]:

@@ -35,6 +35,7 @@ def photos(tmp_path_factory):
         "file,label\na.jpg,cat\nb.jpg,sea lion\na.jpg,sea lion\nc.jpg,\n",
         "file,tags,note\na.jpg,cat;sea lion,blurry\nb.jpg,sea lion,\nc.jpg,,\n",
         "image,tags\na.jpg,\"['cat', 'sea lion']\"\nb.jpg,['sea lion']\nc.jpg,[]\n",
+        ",tags,image\n0,cat;sea lion,a.jpg\n1,sea lion,b.jpg\n2,,c.jpg\n",
         "image, cat, sea lion\na.jpg, 1, 1.0\nb.jpg, 0, 1\nc.jpg, 0, 0\n",
         "image,cat,sea lion\na.jpg,1,1\nb.jpg,,1\nc.jpg,,\n",
     ],
@@ -47,6 +48,11 @@ def test_tables(photos, tmp_path, text):
         ["a.jpg", "b.jpg", "c.jpg"],
         TAGS,
     )
+
+
+def test_accents_make_one_class_however_they_are_encoded(photos, tmp_path):
+    (tmp_path / "tags.csv").write_text("image,tags\na.jpg,caf\u00e9\nb.jpg,cafe\u0301\n", encoding="utf-8")
+    assert read_tags(tmp_path, photos).classes == ["caf\u00e9"]
 
 
 def test_a_blank_among_ones_and_zeros_is_unknown(photos, tmp_path):
@@ -80,6 +86,7 @@ def test_any_table_that_csv_writes_comes_back(photos, rows, delimiter, separator
         (b"image,tags\na.jpg,caf\xe9\n", "not UTF-8"),
         (b"image,tags\na.jpg,\n", "no image a tag"),
         (b"image,tags\n", "no image a tag"),
+        (b"z.jpg,cat\na.jpg,dog\n", r"row 1: the image 'z\.jpg'"),
         (b"", "two columns"),
     ],
 )

@@ -36,7 +36,7 @@ class PriorStage(TrainStage):
         self.lr = lr
 
     def applies(self, run: Run) -> bool:
-        return bool(run.cfg.model.roi_head.get("prior"))
+        return bool(run.cfg.model.get("roi_head", {}).get("prior"))
 
     def folder(self, run: Run) -> Path:
         return run.work_dir / self.name

@@ -11,7 +11,7 @@ from mmwsod.errors import UserError
 from mmwsod.ops.precision import fast_precision
 
 
-def create_timm_model(name: str, pretrained: bool | str, **arguments: Any) -> nn.Module:
+def create_timm_model(name: str, pretrained: bool | str, **arguments: Any) -> Any:
     """``timm.create_model``, where ``pretrained`` may also be the path of a weights file."""
     import timm  # Takes seconds, and training from cached features never needs it.
 

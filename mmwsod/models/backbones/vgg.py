@@ -20,7 +20,7 @@ class DilatedVGG16(nn.Module):
 
     def __init__(self, model_name: str = "vgg16.tv_in1k", pretrained: bool | str = True) -> None:
         super().__init__()
-        layers = list(create_timm_model(model_name, pretrained).get_submodule("features").children())
+        layers = list(create_timm_model(model_name, pretrained).features)
         for layer in layers[_POOL4:]:
             if isinstance(layer, nn.Conv2d):
                 layer.dilation = layer.padding = (2, 2)

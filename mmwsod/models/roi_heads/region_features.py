@@ -54,7 +54,7 @@ class RoIPoolFeatures(nn.Module):
     def init_weights(self) -> None:
         if self.pretrained is None:
             return
-        vgg: Any = create_timm_model(self.pretrained["model_name"], self.pretrained.get("pretrained", True))
+        vgg = create_timm_model(self.pretrained["model_name"], self.pretrained.get("pretrained", True))
         for layer, source in ((self.fc6, vgg.pre_logits.fc1), (self.fc7, vgg.pre_logits.fc2)):
             if layer.weight.shape != source.weight.flatten(1).shape:
                 raise UserError("region_features.pretrained needs in_channels=512, grid=7 and out_channels=4096.")

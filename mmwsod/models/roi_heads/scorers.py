@@ -53,7 +53,7 @@ class SubsetSelector(nn.Module):
         self.image_score = image_score
         self.anchor = anchor
         self.per_class = per_class
-        self.partition = dict(join_all=True, top=200, window=40) | (partition or {})
+        self.partition: dict[str, Any] = dict(join_all=True, top=200, window=40) | (partition or {})
         self.classify = nn.Linear(in_channels, num_classes)
         self.localize = nn.Linear(in_channels, num_classes, bias=False) if localization else None
 
