@@ -3,6 +3,8 @@ import os
 import pytest
 import torch
 from hypothesis import settings
+from mmengine import init_default_scope
+from mmengine.device import utils as mmengine_devices
 
 import mmwsod  # noqa: F401  Before mmdet, as in a user's script.
 from tests.helpers import TINY_RECIPE
@@ -18,10 +20,15 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def _session(tmp_path_factory):
-    from mmengine import init_default_scope
-
     os.environ["MMWSOD_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     init_default_scope("mmdet")
+    mmengine_devices.DEVICE = "cpu"  # Only there are runs exactly repeatable.
+
+
+@pytest.fixture(autouse=True)
+def _cuda_if_marked(request, monkeypatch):
+    if request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr(mmengine_devices, "DEVICE", "cuda")
 
 
 @pytest.fixture(autouse=True)

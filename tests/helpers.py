@@ -118,7 +118,7 @@ def logged(folder, key):
 
 
 def run_process(*command, env=None, **options):
-    """Run a command with this interpreter first on the path."""
+    """Run a command on the CPU, with this interpreter first on the path."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path, **(env or {})}
+    environment = {**os.environ, "PATH": path, "CUDA_VISIBLE_DEVICES": "", **(env or {})}
     return subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True, **options)

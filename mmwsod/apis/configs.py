@@ -12,8 +12,10 @@ from mmwsod.datasets.pipelines import inner_datasets
 from mmwsod.errors import UserError
 
 
-def load_config(config: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
     """Read a config file, or a shipped config by name, and merge ``options`` such as ``{'a.b': 1}`` into it."""
+    if isinstance(config, Config):
+        return with_options(copy.deepcopy(config), options)
     path = Path(config)
     if not path.is_file():
         if path.parent != Path():

@@ -19,7 +19,7 @@ from mmwsod.formats import stored_tags
 from mmwsod.formats.cache import file_digest
 from mmwsod.formats.coco import read_boxes
 from mmwsod.formats.data import read_tags, read_truth
-from mmwsod.formats.files import read_json, write_json, write_text
+from mmwsod.formats.files import read_json, write_json
 from mmwsod.formats.image_names import ImageFolder
 from mmwsod.formats.images import image_shape
 from mmwsod.formats.labels import BoxSet, TagSet
@@ -63,12 +63,11 @@ def fit(
     val_images = {} if val is None else _find_val_images(val, Path(images or data))
     cfg = with_options(_adapt(load_config(recipe), tags, folder), cfg_options)
 
-    config, stored = run_folder.config_text(cfg), stored_tags.to_stored_tags(tags)
+    stored = stored_tags.to_stored_tags(tags)
     if not overwrite:
-        _refuse_to_replace(folder, config, stored)
+        _refuse_to_replace(folder, run_folder.config_text(cfg), stored)
     write_json(folder / run_folder.TAGS, stored)
-    write_text(folder / run_folder.CONFIG, config)
-    train(folder / run_folder.CONFIG, work_dir=folder)
+    train(cfg, work_dir=folder)
     return FitResult(folder) if val is None else _score(folder, tags, val, val_images)
 
 
@@ -100,8 +99,8 @@ def _refuse_to_replace(folder: Path, config: str, stored: dict[str, Any]) -> Non
                     f"{folder / name} exists and is not from fit. Choose another --out, or add --overwrite."
                 )
     elif (folder / run_folder.MODEL).exists():
-        same_config = config_file.is_file() and config_file.read_text(encoding="utf-8") == config
-        if earlier != stored or not same_config:
+        other_config = config_file.is_file() and config_file.read_text(encoding="utf-8") != config
+        if earlier != stored or other_config:
             raise UserError(
                 f"{folder} holds a finished run of other data or settings. Change --out, or add --overwrite."
             )

@@ -16,7 +16,7 @@ from mmwsod.errors import UserError
 
 
 def train(
-    config: str | Path,
+    config: str | Path | Config,
     work_dir: str | Path | None = None,
     amp: bool = False,
     auto_scale_lr: bool = False,
@@ -40,7 +40,7 @@ def train(
 
 
 def test(
-    config: str | Path,
+    config: str | Path | Config,
     checkpoint: str | Path,
     work_dir: str | Path | None = None,
     out: str | None = None,
@@ -75,7 +75,7 @@ def _writer(out: str) -> dict[str, Any]:
 
 
 def _prepare(
-    config: str | Path, work_dir: str | Path | None, cfg_options: Mapping[str, Any] | None, launcher: str
+    config: str | Path | Config, work_dir: str | Path | None, cfg_options: Mapping[str, Any] | None, launcher: str
 ) -> Config:
     cfg = load_config(config, cfg_options)
     cfg.launcher = launcher

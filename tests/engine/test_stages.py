@@ -58,9 +58,7 @@ def test_the_cache_changes_nothing_but_rounding(finished_run, tmp_path):
         stage for stage in Config.fromfile(finished_run / "config.py").stages if stage.type != "FeatureStage"
     ]
     runs.train(finished_run / "config.py", tmp_path, cfg_options=dict(stages=stages))
-    tolerance = (
-        1e-3 if fast_dtype(torch.device("cpu")) is torch.float32 and not torch.cuda.is_available() else 0.03
-    )
+    tolerance = 1e-3 if fast_dtype(torch.device("cpu")) is torch.float32 else 0.03
     assert logged(tmp_path / "prior", "loss") == pytest.approx(
         logged(finished_run / "prior", "loss"), rel=tolerance
     )

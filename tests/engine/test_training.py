@@ -9,6 +9,7 @@ from mmengine import Config
 
 from mmwsod import UserError
 from mmwsod.apis import runs
+from mmwsod.apis.detect import detect
 from mmwsod.apis.fit import fit
 from mmwsod.engine import ContinuationHook
 from mmwsod.formats.coco import read_boxes
@@ -88,7 +89,7 @@ def test_two_cpu_ranks_end_with_equal_weights(finished_run, tmp_path, empty_cach
         "custom_imports = dict(imports=['mmwsod', 'tests.engine.rank_probe'])\n"
         "default_hooks = dict(probe=dict(type='RankProbeHook'))\n"
     )
-    environment = dict(PORT=str(port), PYTHONPATH=str(REPOSITORY), CUDA_VISIBLE_DEVICES="")
+    environment = dict(PORT=str(port), PYTHONPATH=str(REPOSITORY))
     run = tmp_path / "run"
     done = run_process(REPOSITORY / "tools" / "dist_train.sh", config, 2, "--work-dir", run, env=environment)
     assert done.returncode == 0, done.stderr
@@ -157,7 +158,20 @@ def test_proposals_for_other_images_stop_the_run_before_training(shapes, tmp_pat
         )
 
 
-def test_amp_on_a_cpu_is_refused_plainly(monkeypatch):
-    monkeypatch.setattr(runs, "get_device", lambda: "cpu")
+def test_training_images_are_labelled_from_the_training_proposals(shapes, tmp_path):
+    images = sorted((shapes / "train").iterdir())
+    boxes = [torch.tensor([[1.0, 2, 30, 40]])] * 8
+    write_proposals(tmp_path / "p.npz", images, [image.name for image in images], [(84, 84)] * 8, boxes)
+    options = {
+        f"{split}_dataloader.dataset.pipeline.0.source": dict(_delete_=True, type="ProposalFile", path=str(path))
+        for split, path in (("train", tmp_path / "p.npz"), ("test", tmp_path / "absent.npz"))
+    }
+    fit(shapes / "tags.csv", tmp_path / "run", TINY_RECIPE, cfg_options=options)
+    labelled = read_boxes(tmp_path / "run" / "boxes.json")
+    assert {tuple(box) for image in labelled.images for box in image.boxes} == {(1, 2, 30, 40)}
+    assert len(detect(tmp_path / "run", shapes / "test").images[0].boxes) > 3  # From selective search.
+
+
+def test_amp_on_a_cpu_is_refused_plainly():
     with pytest.raises(UserError, match="--amp needs a GPU"):
         runs.train(TINY_RECIPE, amp=True)

@@ -4,7 +4,7 @@ import copy
 from pathlib import Path
 from typing import Any
 
-from mmwsod.datasets.pipelines import inner_datasets, prediction_pipeline
+from mmwsod.datasets.pipelines import find_steps, inner_datasets, prediction_pipeline
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import STAGES, Run, Stage
 
@@ -19,11 +19,13 @@ class LabelStage(Stage):
     name = "label"
 
     def declare(self, run: Run) -> None:
-        pipeline = prediction_pipeline(run.cfg)
-        datasets = [
-            {**dataset, "pipeline": pipeline, "test_mode": True}
-            for dataset in inner_datasets(run.cfg.train_dataloader.dataset)
-        ]
+        datasets = []
+        for dataset in inner_datasets(run.cfg.train_dataloader.dataset):
+            pipeline = prediction_pipeline(run.cfg)
+            loaders = (find_steps(steps, "LoadRegionProposals") for steps in (pipeline, dataset.pipeline))
+            for step, in_training in zip(*loaders, strict=False):
+                step["source"] = in_training["source"]  # The test set's file would not have these images.
+            datasets.append({**dataset, "pipeline": pipeline, "test_mode": True})
         dataset = datasets[0] if len(datasets) == 1 else dict(type="ConcatDataset", datasets=datasets)
         run.cfg.label_dataloader = copy.deepcopy({**run.cfg.test_dataloader, "dataset": dataset})
         run.loaders += ("label_dataloader",)
