@@ -1,6 +1,6 @@
 """What continuation earns in the CPU recipe: the five schedules, the two switches and plain MIL.
 
-    python benchmarks/continuation.py TAGS TEST_IMAGES TRUTH [--seeds 3]
+    python benchmarks/continuation.py TAGS TEST_IMAGES TRUTH [--seeds 2]
 
 Prints a Markdown table of CorLoc on the training images and mAP on the test images.
 """
@@ -51,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     for name in ("tags", "test_images", "truth"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     arguments = parser.parse_args()
 
     results: dict[str, list[tuple[float, float]]] = {name: [] for name in VARIANTS}
@@ -76,7 +76,7 @@ def main() -> None:
     print("| Continuation | CorLoc | mAP |\n|---|---|---|")
     for name, pairs in results.items():
         cells = (f"{statistics.fmean(it):.1f} ({min(it):.1f} to {max(it):.1f})" for it in zip(*pairs, strict=True))
-        print("", name, *cells, "", sep=" | ")
+        print(f"| {' | '.join([name, *cells])} |")
 
 
 if __name__ == "__main__":
