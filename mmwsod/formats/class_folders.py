@@ -1,5 +1,6 @@
 """A folder per class. An image filed under several classes, by the same name, has all those tags."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -10,17 +11,18 @@ from mmwsod.formats.cache import file_digest
 from mmwsod.formats.images import list_images
 from mmwsod.formats.labels import ABSENT, PRESENT, TagSet
 
-_NOT_CLASSES = {"train", "val", "valid", "validation", "test", "images"}
+# One of these may be a class, such as "train". If all folders have such names, they are parts of a data set.
+_PART_OF_A_SET = re.compile(r"(train|trainval|val|valid|validation|test|images|voc)\d*", re.IGNORECASE)
 
 
 def read_class_folders(root: Path) -> TagSet:
     files = [file for file in list_images(root) if file.parent != root]
     folders = [file.relative_to(root).parts[0] for file in files]
     classes = sorted(set(folders))
-    if not classes or {name.lower() for name in classes} <= _NOT_CLASSES:
+    if len(classes) < 2 or all(map(_PART_OF_A_SET.fullmatch, classes)):
         raise UserError(
             f"{root} holds no tags that mmwsod can find. Give a table of tags, a folder with a subfolder "
-            "per class, or a VOC, COCO or YOLO data set."
+            "for each of two or more classes, or a VOC, COCO or YOLO data set."
         )
     repeats = Counter(file.name for file in files)
     images: dict[tuple[str, str], tuple[Path, list[int]]] = {}

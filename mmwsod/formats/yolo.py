@@ -56,7 +56,8 @@ def _read_description(description: Path) -> tuple[list[str], list[str]]:
             names = [names[str(label)] for label in range(len(names))]
     except (yaml.YAMLError, KeyError, TypeError) as error:
         raise UserError(f"{description} does not list the classes under 'names': {error}") from error
-    return names, [train] if isinstance(train, str) else train
+    entries = [train] if isinstance(train, str) else train
+    return names, [os.path.join(content.get("path", ""), entry) for entry in entries]
 
 
 def _nearby(entry: str, description: Path) -> Path:

@@ -107,9 +107,12 @@ def test_class_folders_merge_copies_but_not_namesakes(tmp_path):
     }
 
 
-def test_splits_are_not_taken_for_classes(tmp_path):
-    save_image(tmp_path / "train/cat/1.jpg")
-    save_image(tmp_path / "test/cat/2.jpg")
+@pytest.mark.parametrize(
+    "folders", [("train", "test"), ("train2017", "val2017"), ("VOC2007", "VOC2012"), ("photos",)]
+)
+def test_splits_are_not_taken_for_classes(tmp_path, folders):
+    for folder in folders:
+        save_image(tmp_path / folder / "cat" / "1.jpg")
     with pytest.raises(UserError, match="no tags"):
         read_tags(tmp_path)
 
@@ -156,6 +159,14 @@ def test_yolo(tmp_path, train):
     label.write_text("\n2 .5 .5 1 1")
     with pytest.raises(UserError, match=r"v\.txt, line 2: class 2"):
         read_tags(tmp_path / "valid")
+
+
+def test_yolo_path_key_leads_to_the_images(tmp_path):
+    (tmp_path / "data.yaml").write_text("path: sets/pets\ntrain: images/train\nnames: [cat]")
+    image = save_image(tmp_path / "sets/pets/images/train/a.jpg")
+    (tmp_path / "sets/pets/labels/train").mkdir(parents=True)
+    (tmp_path / "sets/pets/labels/train/a.txt").write_text("0 .5 .5 1 1")
+    assert read_tags(tmp_path).paths == [image]
 
 
 def test_stored_tags_come_back_and_follow_moved_images(tmp_path):

@@ -4,7 +4,6 @@ import pytest
 import torch
 from mmcv import ops as mmcv_ops
 from mmdet.models.losses import FocalLoss
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from mmwsod.compat.missing_extension import standing_in
 from mmwsod.models import RoIPoolFeatures
@@ -63,9 +62,11 @@ FLOAT32_ONLY = {"clean_maps"}
 
 
 def results(name, device, amp):
-    function, first, *others = tree_map_only(torch.Tensor, lambda it: it.to(device, copy=True), OPS[name])
+    function, *arguments = OPS[name]
+    first, *others = (argument.to(device, copy=True) for argument in arguments)
     with torch.autocast(device.type, enabled=amp and name not in FLOAT32_ONLY):
-        outputs = tree_leaves(function(first.requires_grad_(), *others))
+        outputs = function(first.requires_grad_(), *others)
+    outputs = [outputs] if torch.is_tensor(outputs) else list(outputs)
     if differentiable := [output for output in outputs if output.requires_grad]:
         outputs.append(torch.autograd.grad(sum(it.float().square().sum() for it in differentiable), first)[0])
     assert all(output.device.type == device.type for output in outputs)

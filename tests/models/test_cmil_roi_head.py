@@ -41,6 +41,7 @@ def test_a_padded_batch_gives_the_mean_of_its_images(recipe):
     torch.testing.assert_close(together, {name: (alone[0][name] + alone[1][name]) / 2 for name in together})
 
 
+@pytest.mark.skipif(torch.__version__ < "2.2", reason="older torchvision cannot pool meta tensors")
 @pytest.mark.parametrize("recipe", HEADS)
 def test_a_step_stays_on_its_device_and_needs_no_values_on_the_host(recipe, monkeypatch):
     """Meta tensors have no values and mix with no other device. The partition and the NaN check do sync."""
@@ -89,6 +90,7 @@ def test_nan_names_the_image(recipe):
         (dict(in_channels=9), [1, -1, -1], "roi_head.in_channels"),
         (dict(scorer=None), [1, -1, -1], "region_features and scorer"),
         (dict(test_cfg=dict(nms=0.5)), [1, -1, -1], "test_cfg.nms"),
+        (dict(branch=dict(type="DetectorBranch", weighted=True)), [1, -1, -1], "branch.weighted"),
         ({}, None, "TagDataset"),
     ],
 )

@@ -94,6 +94,8 @@ class CMILRoIHead(BaseModule):
         self.scorer = _build(scorer, **sizes)
         self.miner = TASK_UTILS.build(miner or dict(type="BestBoxMiner"))
         self.branches: Any = nn.ModuleList(_build(branch, **sizes) for _ in branch_weights)
+        if any(getattr(built, "weighted", False) for built in self.branches) and self.scorer.signed_scores:
+            raise UserError("roi_head.branch.weighted needs box scores in [0, 1], such as WSDDNScorer's.")
 
     def loss(self, levels: Sequence[Tensor], samples: list[DetDataSample]) -> dict[str, Tensor]:
         """Means over the images. Of each sample only ``gt_tags`` and ``proposals`` are read."""

@@ -2,6 +2,7 @@
 
 Each is called with one image's region features and contrast, its boxes, the weighted log prior (N, C)
 and lambda. It returns the image's scores (C,), for its own ``loss``, and the boxes' (N, C).
+Its attributes say whether it uses ``continuation``, ``needs_contrast`` and has ``signed_scores``.
 """
 
 from typing import Any
@@ -33,6 +34,8 @@ class SubsetSelector(nn.Module):
         per_class: Partition once per class, or once by each box's best class.
         partition: ``join_all``, ``top`` and ``window`` of :func:`mmwsod.ops.subsets.partition`.
     """
+
+    signed_scores = True
 
     def __init__(
         self,
@@ -95,6 +98,7 @@ class WSDDNScorer(nn.Module):
 
     continuation = False
     needs_contrast = False
+    signed_scores = False
 
     def __init__(self, in_channels: int, num_classes: int) -> None:
         super().__init__()

@@ -1,0 +1,17 @@
+Collections:
+  - Name: C-MIL
+    Metadata:
+      Training Techniques:
+        - Weak supervision
+        - Multiple instance learning
+    Paper:
+      Title: "C-MIL: Continuation Multiple Instance Learning for Weakly Supervised Object Detection"
+    README: configs/cmil/README.md
+
+Models:
+  - Name: cmil_dinov2-s_voc07
+    In Collection: C-MIL
+    Config: configs/cmil/cmil_dinov2-s_voc07.py
+    Metadata:
+      Training Data: VOC2007 trainval, tags only
+      Epochs: 2
