@@ -31,7 +31,7 @@ model = dict(
         scorer=dict(
             type="SubsetSelector",
             continuation=True,
-            # A learnt localisation score outgrows the prior and drifts to parts of objects.
+            # Beside the prior, a learnt localisation score lowers CorLoc. Without a prior, it is needed.
             localization=False,
             image_score="max",
             anchor="box",
