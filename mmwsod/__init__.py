@@ -15,7 +15,7 @@ from mmwsod import compat
 from mmwsod.errors import UserError
 from mmwsod.version import __version__
 
-__all__ = ["UserError", "__version__", "config_path"]
+__all__ = ["UserError", "__version__", "config_path", "selector_from"]
 
 _REGISTRY_PACKAGES = {
     "TASK_UTILS": ("proposals", "models"),
@@ -24,24 +24,46 @@ _REGISTRY_PACKAGES = {
     "MODELS": ("models",),
     "METRICS": ("evaluation",),
     "HOOKS": ("engine",),
+    "OPTIMIZERS": ("engine",),
     "RUNNERS": ("engine",),
 }
 _EXPORTING_PACKAGES = ("proposals", "datasets", "models", "evaluation", "engine")
+_ALIASES = {
+    "default": "cmil-retrain_dinov2-s_voc07",
+    "large": "cmil-retrain_dinov2-b_voc07",
+    "no-masks": "cmil-retrain-no-masks_dinov2-s_voc07",
+}
 
 
 def config_path(name: str) -> str:
-    """The path of a shipped config, from its name or its path below ``configs/``; ``.py`` is optional.
+    """The path of a shipped config, from its alias, name or path below ``configs/``; ``.py`` is optional.
 
     For inheritance: ``_base_ = [__import__('mmwsod').config_path('cmil_r50_voc07')]``.
     """
     package = Path(__file__).parent
     root = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    file_name = name.removesuffix(".py") + ".py"
+    file_name = _ALIASES.get(name, name).removesuffix(".py") + ".py"
     recipes = sorted(root.glob("[!_]*/*.py"))
     for path in [root / file_name, *(recipe for recipe in recipes if recipe.name == file_name)]:
         if path.is_file():
             return str(path)
-    raise UserError(f"No config is called {name!r}. Shipped: {', '.join(path.stem for path in recipes)}.")
+    shipped = ", ".join([*_ALIASES, *(path.stem for path in recipes)])
+    raise UserError(f"No config is called {name!r}. Shipped: {shipped}.")
+
+
+def selector_from(recipe: str) -> dict[str, Any]:
+    """A C-MIL config, by shipped name or path, as the ``selector`` of a config that retrains on its boxes."""
+    from mmengine import Config
+
+    cfg = Config.fromfile(recipe if Path(recipe).is_file() else config_path(recipe)).to_dict()
+    keys = ("stages", "model", "custom_hooks", "train_cfg", "param_scheduler", "optim_wrapper")
+    selector = {key: cfg[key] for key in (*keys, "train_dataloader", "test_dataloader") if key in cfg}
+    for key in ("train_dataloader", "test_dataloader"):  # The images and tags are the outer config's.
+        dataset = selector[key]["dataset"]
+        while "pipeline" not in dataset:
+            dataset = dataset.get("dataset") or dataset["datasets"][0]
+        selector[key]["dataset"] = dict(pipeline=dataset["pipeline"])
+    return selector
 
 
 def __getattr__(name: str) -> Any:

@@ -6,8 +6,18 @@ import sys
 from tqdm import tqdm
 
 _FORMAT = (
-    "{desc:<16}{percentage:3.0f}%|{bar:24}| {n_fmt}/{total_fmt} [{elapsed} so far, {remaining} left, {rate_fmt}]"
+    "{desc:<24}{percentage:3.0f}%|{bar:16}| {n_fmt}/{total_fmt} [{elapsed} so far, {remaining} left, {rate_fmt}]"
 )
+
+
+def _is_quiet() -> bool:
+    return os.environ.get("RANK", "0") != "0"
+
+
+def say(message: str) -> None:
+    """A line on the main process's stderr."""
+    if not _is_quiet():
+        print(message, file=sys.stderr)
 
 
 def progress_bar(label: str, total: int, unit: str = "image", done: int = 0) -> tqdm:
@@ -21,5 +31,5 @@ def progress_bar(label: str, total: int, unit: str = "image", done: int = 0) -> 
         smoothing=0.05,
         mininterval=0.2 if sys.stderr.isatty() else 30,
         maxinterval=60,
-        disable=os.environ.get("RANK", "0") != "0",
+        disable=_is_quiet(),
     )

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ from mmwsod.apis.configs import load_config, with_options
 from mmwsod.apis.detect import Detector
 from mmwsod.apis.evaluate import Scores, evaluate
 from mmwsod.apis.runs import train
-from mmwsod.datasets.pipelines import inner_datasets, prediction_pipeline, without
+from mmwsod.datasets.pipelines import inner_datasets, nested_configs, prediction_pipeline, without
 from mmwsod.engine import run_folder
+from mmwsod.engine.stages.zoom import set_zoom
 from mmwsod.errors import UserError
+from mmwsod.evaluation.doubts import box_doubts, tag_doubts
 from mmwsod.formats import stored_tags
 from mmwsod.formats.cache import file_digest
 from mmwsod.formats.coco import read_boxes
@@ -23,17 +25,22 @@ from mmwsod.formats.files import read_json, write_json
 from mmwsod.formats.image_names import ImageFolder
 from mmwsod.formats.images import image_shape
 from mmwsod.formats.labels import BoxSet, TagSet
+from mmwsod.progress import say
 
-DEFAULT_RECIPE = "cmil_dinov2-s_voc07"
+DEFAULT_RECIPE = "default"
 
 
 @dataclass
 class FitResult:
-    """The run folder and, given a truth, the scores on its training images and on its others."""
+    """The run folder and, given a truth, the scores on its training images and on its others.
+
+    ``warnings`` name the classes that the tags may not have located, and why.
+    """
 
     folder: Path
     training: Scores | None = None
     held_out: Scores | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def fit(
@@ -50,7 +57,7 @@ def fit(
     Args:
         data: A table of tags, a folder per class, or a VOC, COCO or YOLO data set.
         out: The run folder.
-        recipe: A shipped config's name, or the path of a config with ``stages``.
+        recipe: ``default``, ``large``, ``no-masks``, or the name or path of a config with ``stages``.
         images: The folder of the images, when they are not beside ``data``.
         val: A VOC, COCO or YOLO data set to score the result against. Training never sees it.
         cfg_options: Settings to override, such as ``{'train_cfg.max_epochs': 8}``.
@@ -65,10 +72,16 @@ def fit(
 
     stored = stored_tags.to_stored_tags(tags)
     if not overwrite:
-        _refuse_to_replace(folder, run_folder.config_text(cfg), stored)
+        _refuse_to_replace(folder, cfg, stored)
     write_json(folder / run_folder.TAGS, stored)
+    doubts = tag_doubts(tags)
+    for doubt in doubts:  # Now, when there is still time to add images.
+        say(f"Warning: {doubt}")
     train(cfg, work_dir=folder)
-    return FitResult(folder) if val is None else _score(folder, tags, val, val_images)
+    if (folder / run_folder.BOXES).is_file():
+        doubts += box_doubts(read_boxes(folder / run_folder.BOXES))
+    result = FitResult(folder) if val is None else _score(folder, tags, val, val_images)
+    return replace(result, warnings=doubts)
 
 
 def _adapt(cfg: Config, tags: TagSet, folder: Path) -> Config:
@@ -78,7 +91,9 @@ def _adapt(cfg: Config, tags: TagSet, folder: Path) -> Config:
     dataset = dict(type="TagDataset", ann_file=str(folder / run_folder.TAGS))
     cfg.test_dataloader.dataset = dict(dataset, pipeline=prediction_pipeline(cfg), test_mode=True)
     cfg.train_dataloader.dataset = dict(dataset, pipeline=inner_datasets(cfg.train_dataloader.dataset)[0].pipeline)
-    cfg.model.roi_head.num_classes = len(tags.classes)
+    for part in nested_configs([cfg.model, cfg.get("selector", {}).get("model")]):
+        if "num_classes" in part:
+            part["num_classes"] = len(tags.classes)
     cfg.update(test_evaluator=[], val_dataloader=None, val_evaluator=None, val_cfg=None, log_level="WARNING")
     if cfg.get("tta_pipeline"):
         cfg.tta_pipeline = without(cfg.tta_pipeline, "LoadAnnotations")
@@ -87,7 +102,7 @@ def _adapt(cfg: Config, tags: TagSet, folder: Path) -> Config:
     return cfg
 
 
-def _refuse_to_replace(folder: Path, config: str, stored: dict[str, Any]) -> None:
+def _refuse_to_replace(folder: Path, cfg: Config, stored: dict[str, Any]) -> None:
     if folder.is_file():
         raise UserError(f"--out {folder} is a file, not a folder.")
     tags_file, config_file = folder / run_folder.TAGS, folder / run_folder.CONFIG
@@ -99,11 +114,19 @@ def _refuse_to_replace(folder: Path, config: str, stored: dict[str, Any]) -> Non
                     f"{folder / name} exists and is not from fit. Choose another --out, or add --overwrite."
                 )
     elif (folder / run_folder.MODEL).exists():
-        other_config = config_file.is_file() and config_file.read_text(encoding="utf-8") != config
+        other_config = config_file.is_file() and _settings(load_config(config_file)) != _settings(cfg)
         if earlier != stored or other_config:
             raise UserError(
                 f"{folder} holds a finished run of other data or settings. Change --out, or add --overwrite."
             )
+
+
+def _settings(cfg: Config) -> str:
+    """What the user chose, less what a run then chose from the data."""
+    cfg = load_config(cfg)
+    if cfg.get("selector"):
+        set_zoom(cfg, 1)
+    return run_folder.config_text(cfg)
 
 
 def _find_val_images(val: str | Path, data: Path) -> dict[str, Path]:

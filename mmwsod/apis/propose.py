@@ -1,5 +1,6 @@
 """Making proposals for a user's images."""
 
+import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,11 @@ from mmwsod.evaluation.scores import proposal_recall, truth_for
 from mmwsod.formats.data import read_truth
 from mmwsod.formats.images import expand_images, image_shape, short_names
 from mmwsod.formats.proposal_files import WRITABLE_SUFFIXES, write_proposals
-from mmwsod.parallel import ordered_map
 from mmwsod.progress import progress_bar
-from mmwsod.proposals import SelectiveSearch
+from mmwsod.proposals import MaskProposals, SelectiveSearch
+from mmwsod.proposals.sources import propose_all
 
-METHODS = {"selective-search": SelectiveSearch}
+METHODS = {"selective-search": SelectiveSearch, "masks": MaskProposals}
 
 
 @dataclass
@@ -40,6 +41,8 @@ def propose(
     """
     if method not in METHODS:
         raise UserError(f"--method is {method!r}, but must be one of {', '.join(METHODS)}.")
+    if unknown := set(settings) - set(inspect.signature(METHODS[method]).parameters):
+        raise UserError(f"--{unknown.pop().replace('_', '-')} does not apply to --method {method}.")
     if out is not None and Path(out).suffix not in WRITABLE_SUFFIXES:
         raise UserError(f"--out must end in {' or '.join(WRITABLE_SUFFIXES)}, but is {out}.")
     paths = expand_images([images] if isinstance(images, str | Path) else images)
@@ -47,9 +50,9 @@ def propose(
     objects = (
         None if truth is None else truth_for([path.as_posix() for path in paths], read_truth(truth)[0], truth)
     )
-    boxes = []
+    source, boxes = METHODS[method](**settings), []
     with progress_bar("proposals", len(paths)) as bar:
-        for rows in ordered_map(METHODS[method](**settings), paths):
+        for rows in propose_all([(source, path, position) for position, path in enumerate(paths)]):
             boxes.append(rows)
             bar.update()
     if out is not None:

@@ -109,6 +109,8 @@ def _print_table(rows: list[Any]) -> None:
 
 
 def _print_fit(result: "FitResult") -> None:
+    for warning in result.warnings:
+        print(f"Warning: {warning}")
     if result.training:
         print(f"CorLoc on {result.training.num_images} training images: {_percent(result.training.mean_corloc)}")
     if result.held_out:

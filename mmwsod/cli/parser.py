@@ -61,7 +61,7 @@ def _inspect_arguments(parser: argparse.ArgumentParser) -> None:
 def _fit_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=_DATA)
     parser.add_argument("--out", metavar="RUN", required=True, help="the run folder")
-    parser.add_argument("--recipe", metavar="NAME", help="a shipped config's name, or a path")
+    parser.add_argument("--recipe", metavar="NAME", help="default, large, no-masks, a config's name, or a path")
     parser.add_argument("--images", metavar="DIR", help=_IMAGES)
     parser.add_argument("--val", metavar="TRUTH", help=f"score the result against {_TRUTH}")
     parser.add_argument("--overwrite", action="store_true", help="replace a finished run in RUN")
@@ -87,7 +87,7 @@ def _evaluate_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _propose_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", metavar="IMAGES", nargs="+", help="image files and folders")
-    parser.add_argument("--method", help="selective-search (the default)")
+    parser.add_argument("--method", help="selective-search (the default), or masks from a grid of SAM prompts")
     parser.add_argument("--out", metavar="FILE", help="a .npz, or a .pkl in MMDetection's format")
     parser.add_argument("--truth", metavar="TRUTH", help=f"measure the recall on {_TRUTH}")
     parser.add_argument("--max-boxes", type=int, help="per image (default: 1500)")

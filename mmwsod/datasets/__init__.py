@@ -1,8 +1,9 @@
 """Data sets of tagged images, and the transforms that feed them to a detector."""
 
+from mmwsod.datasets.pseudo_box_dataset import PseudoBoxDataset
 from mmwsod.datasets.tag_dataset import TagDataset
 from mmwsod.datasets.transforms.load_view import LoadView
 from mmwsod.datasets.transforms.packing import PackWeakInputs
 from mmwsod.datasets.transforms.proposals import LoadRegionProposals, MoveProposals
 
-__all__ = ["LoadRegionProposals", "LoadView", "MoveProposals", "PackWeakInputs", "TagDataset"]
+__all__ = ["LoadRegionProposals", "LoadView", "MoveProposals", "PackWeakInputs", "PseudoBoxDataset", "TagDataset"]

@@ -21,6 +21,16 @@ def flat_steps(pipeline: Any) -> Iterator[Any]:
             yield from flat_steps(step)
 
 
+def nested_configs(settings: Any) -> Iterator[Any]:
+    """Every dict at any depth of a config, outermost first."""
+    if isinstance(settings, Mapping):
+        yield settings
+        settings = list(settings.values())
+    if isinstance(settings, list | tuple):
+        for part in settings:
+            yield from nested_configs(part)
+
+
 def find_steps(pipeline: Any, name: str) -> list[Any]:
     return [step for step in flat_steps(pipeline) if type_name(step) == name]
 

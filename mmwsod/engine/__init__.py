@@ -3,13 +3,18 @@
 from mmwsod.engine.hooks.class_count import ClassCountHook
 from mmwsod.engine.hooks.continuation import ContinuationHook
 from mmwsod.engine.hooks.progress import ProgressHook
+from mmwsod.engine.muon import MuonAdamW
 from mmwsod.engine.stage_runner import StageRunner
 from mmwsod.engine.stages.base import STAGES, CacheStage, Stage
 from mmwsod.engine.stages.features import FeatureStage
 from mmwsod.engine.stages.label import LabelStage
+from mmwsod.engine.stages.mine import MineStage
 from mmwsod.engine.stages.prior import PriorStage
+from mmwsod.engine.stages.prompts import PromptStage
 from mmwsod.engine.stages.proposals import ProposalStage
+from mmwsod.engine.stages.select import SelectStage
 from mmwsod.engine.stages.train import TrainStage
+from mmwsod.engine.stages.zoom import ZoomStage
 
 __all__ = [
     "STAGES",
@@ -18,10 +23,15 @@ __all__ = [
     "ContinuationHook",
     "FeatureStage",
     "LabelStage",
+    "MineStage",
+    "MuonAdamW",
     "PriorStage",
     "ProgressHook",
+    "PromptStage",
     "ProposalStage",
+    "SelectStage",
     "Stage",
     "StageRunner",
     "TrainStage",
+    "ZoomStage",
 ]

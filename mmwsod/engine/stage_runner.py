@@ -1,6 +1,5 @@
 """The runner that takes a config through its ``stages``."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +8,28 @@ from mmengine import Config, DefaultScope, dist
 
 from mmwsod.compat.cpu_ranks import join_cpu_ranks
 from mmwsod.engine import run_folder
-from mmwsod.engine.stages.base import STAGES, BaseStage, CacheStage, Run, Stage
+from mmwsod.engine.stages.base import STAGES, BaseStage, CacheStage, NestingStage, Run, Stage
 from mmwsod.errors import UserError
 from mmwsod.formats.cache import settings_digest, with_file_digests
 from mmwsod.formats.files import read_json, write_json
-from mmwsod.progress import progress_bar
+from mmwsod.progress import progress_bar, say
 
 
 @RUNNERS.register_module()
 class StageRunner:
     """Chosen by ``runner_type = 'mmwsod.StageRunner'``. A rerun does only what is unfinished or changed."""
 
-    def __init__(self, cfg: Config) -> None:
+    def __init__(self, cfg: Config, outer_label: str = "") -> None:
         if not cfg.get("stages"):
             raise UserError("runner_type is StageRunner, but the config has no stages.")
         self.cfg = cfg
+        self.outer_label = outer_label
         self.work_dir = Path(cfg.work_dir).absolute()
-        self.stages: list[BaseStage] = [STAGES.build(stage) for stage in cfg.stages]
+        with DefaultScope.overwrite_default_scope("mmwsod"):  # A nested recipe is built in mmdet's scope.
+            self.stages: list[BaseStage] = [STAGES.build(stage) for stage in cfg.stages]
+        names = [stage.name for stage in self.stages if isinstance(stage, Stage)]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UserError(f"Two stages are called {repeated[0]!r}. Give one of them another name.")
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> "StageRunner":
@@ -38,7 +42,8 @@ class StageRunner:
             for stage in stages:
                 stage.declare(run)
             for number, stage in enumerate(stages, 1):
-                run.label = f"[{number}/{len(stages)}] {stage.name}"
+                place = f"{self.outer_label}:" if self.outer_label else f"[{number}/{len(stages)}]"
+                run.label = f"{place} {stage.name}"
                 self._take(stage, run)
 
     def test(self) -> dict[str, Any]:
@@ -62,6 +67,10 @@ class StageRunner:
     def _take(self, stage: BaseStage, run: Run) -> None:
         if isinstance(stage, CacheStage):
             _fill_cache(stage, run)
+        elif isinstance(stage, NestingStage):
+            if (recipe := stage.inner_recipe(run)) is not None:
+                recipe.work_dir = str(self.work_dir / stage.name)
+                StageRunner(recipe, run.label).train()
         elif isinstance(stage, Stage):
             self._run_unless_done(stage, run)
         dist.barrier()
@@ -76,7 +85,7 @@ class StageRunner:
         done = finished and all(output.exists() for output in stage.outputs(run))
         dist.barrier()  # Every rank has looked before the first one writes.
         if done:
-            _say(f"{run.label}: already done")
+            say(f"{run.label}: already done")
             return
         self._record(path, records | {stage.name: dict(inputs=fingerprint, finished=False)})
         stage.run(run, interrupted=unchanged and not finished)
@@ -91,13 +100,8 @@ def _fill_cache(stage: CacheStage, run: Run) -> None:
     jobs = stage.missing(run)
     dist.barrier()  # Every rank has the same list before the first one shortens it.
     if not jobs:
-        _say(f"{run.label}: already in the cache")
+        say(f"{run.label}: already in the cache")
     elif mine := jobs[dist.get_rank() :: dist.get_world_size()]:
         with progress_bar(run.label, len(mine)) as bar:
             for _ in stage.work(run, mine):
                 bar.update()
-
-
-def _say(message: str) -> None:
-    if dist.is_main_process():
-        print(message, file=sys.stderr)

@@ -1,5 +1,6 @@
 """Finding and decoding images. Pixels and sizes are as displayed: EXIF rotation is applied."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -71,6 +72,11 @@ def read_image(path: str | Path) -> np.ndarray:
         if upright.mode.startswith("I;16"):  # convert() would clip these to white
             upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
         return np.array(upright.convert("RGB"))
+
+
+def nearest_shape(shapes: Iterable[tuple[int, int]], height: int, width: int) -> tuple[int, int]:
+    """The (height, width) among ``shapes`` that stretches an image least."""
+    return min(shapes, key=lambda shape: abs(math.log(shape[0] * width / (shape[1] * height))))
 
 
 def resize_image(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -50,6 +50,18 @@ class ImageBoxes:
         table = np.array(rows, np.float64).reshape(-1, 7)
         return cls(name, table[:, :4], table[:, 4].astype(np.int64), table[:, 5], table[:, 6] > 0, shape)
 
+    def rows(self) -> np.ndarray:
+        """The inverse of :meth:`from_rows`."""
+        return np.column_stack([self.boxes, self.labels, self.scores, self.ignored])
+
+    def shares_of_best(self) -> np.ndarray:
+        """Each score over the best score of its class, or 1 if that is 0."""
+        best = np.zeros(self.labels.max(initial=0) + 1)
+        np.maximum.at(best, self.labels, self.scores)
+        return np.divide(
+            self.scores, best[self.labels], out=np.ones(len(self.scores)), where=best[self.labels] > 0
+        )
+
 
 @dataclass
 class BoxSet:

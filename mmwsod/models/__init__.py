@@ -4,25 +4,33 @@ from mmwsod.models.backbones.cached import CachedBackbone
 from mmwsod.models.backbones.timm_backbone import TimmBackbone
 from mmwsod.models.backbones.vgg import DilatedVGG16
 from mmwsod.models.data_preprocessors.cached_features import CachedFeaturePreprocessor
+from mmwsod.models.dense_heads.cell_head import CellHead
+from mmwsod.models.detectors.cell_detector import CellDetector
 from mmwsod.models.detectors.cmil import CMIL
 from mmwsod.models.detectors.proposal_tta import ProposalTTAModel
+from mmwsod.models.necks.affinity_neck import AffinityNeck
 from mmwsod.models.roi_heads.cmil_roi_head import CMILRoIHead
 from mmwsod.models.roi_heads.detector_branch import DetectorBranch
-from mmwsod.models.roi_heads.priors import ClassMapPrior
+from mmwsod.models.roi_heads.priors import ClassMapPrior, MaskPrior
 from mmwsod.models.roi_heads.region_features import MeanPoolFeatures, RoIPoolFeatures
 from mmwsod.models.roi_heads.scorers import SubsetSelector, WSDDNScorer
-from mmwsod.models.task_modules.miners import BestBoxMiner, MISTMiner
+from mmwsod.models.task_modules.miners import BestBoxMiner, InstanceMiner, MISTMiner
 
 __all__ = [
     "CMIL",
+    "AffinityNeck",
     "BestBoxMiner",
     "CMILRoIHead",
     "CachedBackbone",
     "CachedFeaturePreprocessor",
+    "CellDetector",
+    "CellHead",
     "ClassMapPrior",
     "DetectorBranch",
     "DilatedVGG16",
+    "InstanceMiner",
     "MISTMiner",
+    "MaskPrior",
     "MeanPoolFeatures",
     "ProposalTTAModel",
     "RoIPoolFeatures",

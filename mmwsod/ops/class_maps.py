@@ -35,8 +35,13 @@ def clean_maps(maps: Tensor, cells: Tensor, class_token: Tensor | None, temperat
     product = smooth * (centred @ prototypes.T).clamp(min=_TINY)
     if class_token is None:
         return _peak_of_one(product).sqrt()
-    salience = functional.normalize(cells, dim=1) @ class_token[:, None]
-    return _peak_of_one(product * _peak_of_one(salience - salience.min())).pow(1 / 3)
+    return _peak_of_one(product * salience(cells, class_token)[:, None]).pow(1 / 3)
+
+
+def salience(cells: Tensor, class_token: Tensor) -> Tensor:
+    """Each cell's cosine (P,) with the class token, scaled to [0, 1]."""
+    cosines = functional.normalize(cells, dim=1) @ class_token
+    return _peak_of_one(cosines - cosines.min())
 
 
 def soft_threshold(maps: Tensor, threshold: float, softness: float) -> Tensor:

@@ -2,10 +2,14 @@
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
+from torch.nn import functional
+from torchvision.ops import batched_nms, box_iou
+
+from mmwsod.ops.instances import containment
 
 # Bounds the cost of NMS when a model is unsure and nearly every score passes the threshold.
 _MAX_CANDIDATES = 4000
+_MAX_VOTERS = 1000
 
 
 def select_detections(
@@ -33,3 +37,24 @@ def select_detections(
     kept = batched_nms(boxes[rows], ranks, columns, iou_threshold)[:max_per_img]
     kept = kept[scores[rows[kept], columns[kept]].argsort(descending=True, stable=True)]
     return boxes[rows[kept]], scores[rows[kept], columns[kept]], classes[columns[kept]]
+
+
+def vote_detections(
+    boxes: Tensor, scores: Tensor, score_thr: float, iou_threshold: float, max_per_img: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """As :func:`select_detections`, for a dense head, whose many boxes on one object each err a little.
+
+    A box that NMS keeps becomes the mean of those that it suppressed, weighted by their squared scores. It
+    then loses up to 70% of its score for lying inside or around a better box of its class.
+    """
+    values, flat = scores.flatten().topk(min(_MAX_VOTERS, scores.numel()))
+    values, flat = values[values >= score_thr], flat[values >= score_thr]
+    voters, labels = boxes[flat // scores.shape[1]], flat % scores.shape[1]
+    kept = batched_nms(voters, values, labels, iou_threshold)[:max_per_img]
+    votes = (box_iou(voters[kept], voters) > iou_threshold) & (labels[kept, None] == labels)
+    votes[torch.arange(len(kept), device=kept.device), kept] = True
+    weights = votes * values.square().clamp(min=1e-20)
+    boxes, labels = weights @ voters / weights.sum(1, keepdim=True), labels[kept]
+    nested = (containment(boxes).square() * (labels[:, None] == labels)).triu(1)
+    values, order = (values[kept] * (1 - 0.7 * functional.pad(nested, (0, 0, 0, 1)).amax(0))).sort(descending=True)
+    return boxes[order], values, labels[order]

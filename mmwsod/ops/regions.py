@@ -7,6 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 
+def cell_centres(height: int, width: int, device: torch.device | None = None) -> Tensor:
+    """x, y of each cell of a grid, row by row: (H W, 2) in cell units."""
+    columns, rows = (torch.arange(size, device=device) + 0.5 for size in (width, height))
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), 2).flatten(0, 1)
+
+
 def scale_boxes(boxes: Tensor, factor: float) -> Tensor:
     """Scale about each box's centre, without clipping."""
     margins = (boxes[:, 2:] - boxes[:, :2]) * ((factor - 1) / 2)

@@ -1,5 +1,6 @@
-"""Class-blind candidate boxes for an image."""
+"""Candidate boxes for an image."""
 
+from mmwsod.proposals.masks import MaskProposals
 from mmwsod.proposals.sources import ProposalFile, SelectiveSearch
 
-__all__ = ["ProposalFile", "SelectiveSearch"]
+__all__ = ["MaskProposals", "ProposalFile", "SelectiveSearch"]

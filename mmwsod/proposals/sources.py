@@ -1,7 +1,7 @@
 """Registered sources of proposals, for ``LoadRegionProposals``."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,19 @@ from mmwsod.formats.files import atomic_path
 from mmwsod.formats.image_names import NameIndex
 from mmwsod.formats.images import image_shape, read_image
 from mmwsod.formats.proposal_files import StoredProposals, image_number, read_proposals
+from mmwsod.parallel import ordered_map
 
 
 class ProposalSource(ABC):
+    uses_all_cores = False
+
     @abstractmethod
     def __call__(self, image: Path, position: int | None = None) -> np.ndarray:
         """(N, 4) distinct boxes inside the image, best first. ``position`` is its place in the data set."""
+
+    def regions(self, image: Path, position: int | None = None) -> dict[str, np.ndarray]:
+        """The ``boxes``, and whatever else this source knows of each."""
+        return dict(boxes=self(image, position))
 
     def is_ready(self, image: Path) -> bool:
         """Whether calling ahead of training would neither save time nor find a fault."""
@@ -30,11 +37,18 @@ class ProposalSource(ABC):
         """Raise if this source cannot be for a data set of this length."""
 
 
+def propose_all(jobs: Sequence[tuple[ProposalSource, Path, int]]) -> Iterator[np.ndarray]:
+    """Each source's boxes for an image and its position, in order and on all cores."""
+    apply: Any = map if any(job[0].uses_all_cores for job in jobs) else ordered_map
+    return apply(lambda job: job[0](*job[1:]), jobs)
+
+
 @TASK_UTILS.register_module()
 class SelectiveSearch(ProposalSource):
     """Our selective search, run on demand and cached by image content.
 
-    For the arguments see :func:`mmwsod.proposals.selective_search.selective_search`.
+    For the arguments see :func:`mmwsod.proposals.selective_search.selective_search`. ``zoom``, which
+    ``ZoomStage`` sets, multiplies the sides that ``max_pixels`` allows.
     """
 
     # Part of the cache key: raise it when the same arguments come to give other boxes.
@@ -46,9 +60,10 @@ class SelectiveSearch(ProposalSource):
         max_pixels: int = 120_000,
         scales: Sequence[float] = (200, 400),
         max_iou: float = 0.8,
+        zoom: int = 1,
     ) -> None:
         self.settings: dict[str, Any] = dict(
-            max_boxes=max_boxes, max_pixels=max_pixels, scales=list(scales), max_iou=max_iou
+            max_boxes=max_boxes, max_pixels=max_pixels * zoom**2, scales=list(scales), max_iou=max_iou
         )
         self.folder = cache_folder("selective-search", dict(self.settings, revision=self.revision))
 

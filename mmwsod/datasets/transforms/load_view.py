@@ -1,6 +1,5 @@
 """Loading one view of an image, as pixels or as cached features."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmwsod.datasets.transforms.proposals import mark_proposals_moved
 from mmwsod.datasets.views import View
 from mmwsod.errors import UserError
-from mmwsod.formats.images import image_shape
+from mmwsod.formats.images import image_shape, nearest_shape
 
 
 @TRANSFORMS.register_module()
@@ -29,6 +28,7 @@ class LoadView(BaseTransform):
         bounds: Instead of ``shapes``: (height, width) pairs, one chosen at random, within which the
             image is made as large as its aspect ratio allows. They are not swapped for portrait images.
         flip_prob: The chance of a horizontal flip.
+        zoom: Multiplies ``shapes``. ``ZoomStage`` sets it.
         features_folder: Read cached features from here, and no pixels. ``FeatureStage`` sets it.
     """
 
@@ -37,18 +37,19 @@ class LoadView(BaseTransform):
         shapes: Sequence[Sequence[int]] = (),
         bounds: Sequence[Sequence[int]] = (),
         flip_prob: float = 0.0,
+        zoom: int = 1,
         features_folder: str | None = None,
     ) -> None:
         if bool(shapes) == bool(bounds):
             raise UserError("LoadView needs either shapes or bounds, and not both.")
-        self.shapes = [(height, width) for height, width in shapes]
+        self.shapes = [(height * zoom, width * zoom) for height, width in shapes]
         self.bounds = bounds
         self.flip_prob = flip_prob
         self.features_folder = features_folder
 
     def _shapes_for(self, height: int, width: int) -> list[tuple[int, int]]:
         if self.shapes:
-            return [min(self.shapes, key=lambda shape: abs(math.log(shape[0] * width / (shape[1] * height))))]
+            return [nearest_shape(self.shapes, height, width)]
         factors = (min(rows / height, columns / width) for rows, columns in self.bounds)
         return [(max(1, round(height * factor)), max(1, round(width * factor))) for factor in factors]
 
@@ -83,6 +84,8 @@ class LoadView(BaseTransform):
         if "proposals" in results:
             results["proposals"] = _moved(results["proposals"], scale, view).numpy()
             mark_proposals_moved(results)
+        if "proposals_masks" in results and view.flip:
+            results["proposals_masks"] = results["proposals_masks"][:, :, ::-1].copy()
         return results
 
 

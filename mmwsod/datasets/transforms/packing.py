@@ -10,6 +10,7 @@ from mmdet.registry import TRANSFORMS
 from mmengine.structures import LabelData
 
 from mmwsod.datasets.transforms.proposals import check_proposals_moved
+from mmwsod.errors import UserError
 from mmwsod.formats.labels import PRESENT
 
 _META_KEYS = (
@@ -23,7 +24,8 @@ class PackWeakInputs(PackDetInputs):
     """``PackDetInputs`` that also packs tags, and cached features in place of pixels.
 
     Tags go to ``data_sample.gt_tags``: ``score`` is (C,) of +1, -1 and 0, and ``label`` lists the
-    classes present, so that a model need not ask the device which they are.
+    classes present, so that a model need not ask the device which they are. The weights of pseudo boxes
+    go to ``gt_instances.weights``.
     """
 
     def __init__(self, meta_keys: Sequence[str] = _META_KEYS) -> None:
@@ -33,6 +35,12 @@ class PackWeakInputs(PackDetInputs):
         if "proposals" in results:
             check_proposals_moved(results)
         packed = super().transform(results)
+        if "proposals_masks" in results:
+            packed["data_samples"].proposals.masks = torch.from_numpy(results["proposals_masks"])
+        if "gt_weights" in results and "gt_bboxes" in results:
+            if len(results["gt_weights"]) != len(results["gt_bboxes"]):
+                raise UserError("The pipeline drops or adds boxes but not their weights. End it in PackDetInputs.")
+            packed["data_samples"].gt_instances.weights = torch.tensor(results["gt_weights"])
         if "features" in results:
             packed["inputs"] = results["features"]
         if "tags" in results:

@@ -12,6 +12,8 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmwsod.errors import UserError
 from mmwsod.formats.images import image_shape
 
+_KEYS = dict(boxes="proposals", masks="proposals_masks", quality="proposals_scores")
+
 
 def _geometry(results: dict[str, Any]) -> tuple[Any, ...]:
     """What transforms have recorded about the image's frame. Loading alone changes none of it."""
@@ -37,7 +39,8 @@ def check_proposals_moved(results: dict[str, Any]) -> None:
 class LoadRegionProposals(BaseTransform):
     """Set ``proposals`` and ``proposals_scores``, in the original image's pixels.
 
-    The scores only encode the rank. An image that is left with no proposal gets the whole-image box.
+    A source of masks also sets ``proposals_masks``, and scores them by quality. Other scores only
+    encode the rank. An image that is left with no proposal gets the whole-image box.
 
     Args:
         source: Where they come from, such as ``dict(type='SelectiveSearch')`` or
@@ -57,13 +60,18 @@ class LoadRegionProposals(BaseTransform):
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         image = Path(results["img_path"])
-        boxes = self.source(image, results.get("sample_idx"))
-        boxes = boxes[(boxes[:, 2:] - boxes[:, :2] >= self.min_size).all(1)]
-        if self.whole_image or not len(boxes):
-            whole = np.array([0, 0, *image_shape(image)[::-1]], np.float32)
-            boxes = np.vstack([whole, boxes[(boxes != whole).any(1)]])
-        results["proposals"] = boxes[: self.max_boxes]
-        results["proposals_scores"] = np.linspace(1, 0, len(results["proposals"]), dtype=np.float32)
+        regions = self.source.regions(image, results.get("sample_idx"))
+        boxes = regions["boxes"]
+        kept = (boxes[:, 2:] - boxes[:, :2] >= self.min_size).all(1)
+        first: dict[str, Any] = {}
+        if self.whole_image or not kept.any():
+            first = dict(boxes=[0, 0, *image_shape(image)[::-1]], masks=255, quality=1)
+            kept &= (boxes != first["boxes"]).any(1)
+        for name, values in regions.items():
+            rows = np.insert(values[kept], 0, first[name], axis=0) if first else values[kept]
+            results[_KEYS[name]] = rows[: self.max_boxes]
+        if "quality" not in regions:
+            results["proposals_scores"] = np.linspace(1, 0, len(results["proposals"]), dtype=np.float32)
         return results
 
 
@@ -82,6 +90,8 @@ class MoveProposals(BaseTransform):
         check_proposals_moved(results)
         if "gt_masks" in results:
             raise UserError("MoveProposals cannot move masks. Use mmdet's ProposalBroadcaster.")
+        if "proposals_masks" in results:
+            raise UserError("MoveProposals cannot move mask proposals. Load the image with LoadView.")
         proposals, scores = results.pop("proposals"), results.pop("proposals_scores")
         had_boxes = "gt_bboxes" in results
         own = results.get("gt_bboxes", proposals[:0])

@@ -19,6 +19,12 @@ from mmwsod.formats.cache import file_digest, settings_digest
 STAGES = Registry("stage", scope="mmwsod")
 _runner_numbers = itertools.count()
 
+# Keys that say how any training runs, and not what it trains.
+RUNTIME_KEYS = (
+    *("default_scope", "default_hooks", "env_cfg", "launcher", "log_level", "model_wrapper_cfg"),
+    *("randomness", "visualizer"),
+)
+
 
 @dataclass
 class Run:
@@ -30,6 +36,8 @@ class Run:
         work_dir: The run folder.
         loaders: The keys of the data loaders that this run will read, such as ``train_dataloader``.
         label: The current stage's place and name, for progress bars.
+        candidates: The boxes file that ``SelectStage`` left.
+        weights: What the latest training of the config's own model saved.
     """
 
     recipe: Config
@@ -37,6 +45,8 @@ class Run:
     work_dir: Path
     loaders: tuple[str, ...]
     label: str = ""
+    candidates: Path | None = None
+    weights: Path | None = None
     _items: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
 
     def datasets(self) -> Iterator[Any]:
@@ -53,18 +63,26 @@ class Run:
             self._items[key] = [built.get_data_info(index) for index in range(len(built))]
         return self._items[key]
 
+    def all_items(self, dataset: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """The items of every data set inside a wrapper."""
+        return [item for inner in inner_datasets(dataset) for item in self.items(inner)]
+
     def count_images(self, dataset: Mapping[str, Any]) -> int:
-        return sum(len(self.items(inner)) for inner in inner_datasets(dataset))
+        return len(self.all_items(dataset))
 
     def data_digest(self, dataset: Mapping[str, Any]) -> str:
         """Changes with any image's content or labels."""
         as_text = functools.partial(json.dumps, sort_keys=True, default=lambda array: array.tolist())
-        items = (item for inner in inner_datasets(dataset) for item in self.items(inner))
+        items = self.all_items(dataset)
         return settings_digest([settings_digest([as_text(item), file_digest(item["img_path"])]) for item in items])
 
     def copy_cfg(self) -> Config:
         # Unformatted, since mmengine prints the config again for every checkpoint, and yapf takes a second.
         return Config(self.cfg.to_dict(), format_python_code=False)
+
+    def precision(self) -> dict[str, Any]:
+        """The part of ``optim_wrapper`` that ``--amp`` sets."""
+        return {key: value for key, value in self.cfg.optim_wrapper.items() if key in ("type", "loss_scale")}
 
     def build_runner(self, cfg: Config, name: str, work_dir: Path) -> Runner:
         """A plain mmengine runner for one stage."""
@@ -113,6 +131,14 @@ class Stage(BaseStage):
     @abstractmethod
     def run(self, run: Run, interrupted: bool) -> None:
         """``interrupted`` says that a run with these very inputs started here and did not finish."""
+
+
+class NestingStage(BaseStage):
+    """A step that is a recipe of its own, run in the subfolder ``name``. Only its stages are skipped."""
+
+    @abstractmethod
+    def inner_recipe(self, run: Run) -> Config | None:
+        """A config with ``stages``, or None if there turns out to be nothing to run."""
 
 
 class CacheStage(BaseStage):

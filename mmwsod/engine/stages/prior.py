@@ -1,19 +1,17 @@
 """The stage that trains the head's prior before anything relies on it."""
 
 import math
-from pathlib import Path
 
+import numpy as np
 from mmengine import Config
 from mmengine.dist import get_world_size
 
-from mmwsod.datasets.pipelines import inner_datasets, without
-from mmwsod.engine.stages.base import STAGES, Run
+from mmwsod.datasets.pipelines import inner_datasets, type_name, without
+from mmwsod.engine.stages.base import RUNTIME_KEYS, STAGES, Run
 from mmwsod.engine.stages.train import TrainStage
+from mmwsod.formats.labels import ABSENT, PRESENT
 
-_SHARED_KEYS = (
-    *("default_scope", "default_hooks", "env_cfg", "launcher", "log_level", "model_wrapper_cfg"),
-    *("randomness", "visualizer", "model", "train_dataloader"),
-)
+_SHARED_KEYS = (*RUNTIME_KEYS, "model", "train_dataloader")
 
 
 @STAGES.register_module()
@@ -38,29 +36,26 @@ class PriorStage(TrainStage):
     def applies(self, run: Run) -> bool:
         return bool(run.cfg.model.get("roi_head", {}).get("prior"))
 
-    def folder(self, run: Run) -> Path:
-        return run.work_dir / self.name
-
     def training_cfg(self, run: Run) -> Config:
         whole = run.copy_cfg()
         cfg = Config({key: whole[key] for key in _SHARED_KEYS if key in whole}, format_python_code=False)
-        head = cfg.model.roi_head
-        cfg.model.roi_head = {key: head[key] for key in ("type", "num_classes", "in_channels", "stride", "prior")}
-
+        keep_only_prior(cfg.model, cfg.train_dataloader)
         loader = cfg.train_dataloader
-        for dataset in inner_datasets(loader.dataset):
-            dataset.pipeline = without(dataset.pipeline, "LoadRegionProposals")
+        if type_name(cfg.model.roi_head.prior) in ("ClassMapPrior", "MaskPrior"):
+            tags = np.stack([item["tags"] for item in run.all_items(loader.dataset) if "tags" in item] or [[0]])
+            if ((tags == PRESENT).any(0) & ~(tags == ABSENT).any(0)).any():
+                cfg.model.roi_head.prior.setdefault("salient_objects", True)
         per_rank = max(1, self.batch_size // get_world_size())
         loader.update(batch_size=per_rank, sampler=dict(type="InfiniteSampler"), batch_sampler=None)
         images = max(self.min_images, self.epochs * run.count_images(loader.dataset))
         steps = math.ceil(images / (per_rank * get_world_size()))
         cfg.train_cfg = dict(type="IterBasedTrainLoop", max_iters=steps)
+        cfg.custom_hooks = [dict(type="ContinuationHook", schedule="linear")]
         cfg.log_processor = dict(by_epoch=False)
         cfg.default_hooks.checkpoint = dict(
             type="CheckpointHook", by_epoch=False, interval=1000, max_keep_ckpts=2, save_param_scheduler=False
         )
-        precision = {key: whole.optim_wrapper[key] for key in ("type", "loss_scale") if key in whole.optim_wrapper}
-        cfg.optim_wrapper = dict(precision, optimizer=dict(type="AdamW", lr=self.lr))
+        cfg.optim_wrapper = dict(run.precision(), optimizer=dict(type="AdamW", lr=self.lr))
 
         if not _features_are_fixed(cfg.model):
             cfg.find_unused_parameters = True  # The backbone and neck get no gradient from the prior.
@@ -74,6 +69,15 @@ class PriorStage(TrainStage):
             type="Pretrained", checkpoint=str(self.outputs(run)[0]), prefix="roi_head.prior."
         )
         head.setdefault("train_prior", not _features_are_fixed(run.cfg.model))
+
+
+def keep_only_prior(model: Config, loader: Config) -> None:
+    """Strip a model of all that needs proposals, and a data loader of the proposals."""
+    model.roi_head = {
+        key: model.roi_head[key] for key in ("type", "num_classes", "in_channels", "stride", "prior")
+    }
+    for dataset in inner_datasets(loader.dataset):
+        dataset.pipeline = without(dataset.pipeline, "LoadRegionProposals")
 
 
 def _features_are_fixed(model: Config) -> bool:

@@ -9,7 +9,7 @@ from mmdet.registry import TASK_UTILS
 from mmwsod.datasets.pipelines import find_steps
 from mmwsod.engine.stages.base import STAGES, CacheStage, Run
 from mmwsod.formats.cache import settings_digest
-from mmwsod.parallel import ordered_map
+from mmwsod.proposals.sources import propose_all
 
 
 @STAGES.register_module()
@@ -34,4 +34,4 @@ class ProposalStage(CacheStage):
         return list(jobs.values())
 
     def work(self, run: Run, jobs: Sequence[Any]) -> Iterator[Any]:
-        return ordered_map(lambda job: job[0](*job[1:]), jobs)
+        return propose_all(jobs)

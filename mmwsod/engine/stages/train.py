@@ -16,7 +16,7 @@ from mmwsod.formats.files import write_text
 # Keys that change what is shown or tested, but not what is learnt.
 _INCIDENTAL = (
     *("work_dir", "resume", "launcher", "stages", "log_level", "log_processor", "visualizer", "vis_backends"),
-    *("default_hooks", "test_", "tta_", "label_"),
+    *("default_hooks", "test_", "tta_", "label_", "selector"),
 )
 
 
@@ -27,18 +27,22 @@ class TrainStage(Stage):
     Args:
         min_images_per_epoch: A smaller data set is repeated within each epoch to reach this many, so
             that one schedule serves small and large sets.
+        name: Any other name makes this a draft, which trains in a subfolder. The next one starts from its weights.
     """
 
     name = "train"
 
-    def __init__(self, min_images_per_epoch: int = 0) -> None:
+    def __init__(self, min_images_per_epoch: int = 0, name: str = "train") -> None:
+        self.name = name
         self.min_images_per_epoch = min_images_per_epoch
 
     def folder(self, run: Run) -> Path:
-        return run.work_dir
+        return run.work_dir if self.name == "train" else run.work_dir / self.name
 
     def training_cfg(self, run: Run) -> Config:
         cfg = run.copy_cfg()
+        if self.name != "train" and cfg.get("resume"):  # A draft resumes by itself, from its own checkpoints.
+            cfg.update(resume=False, load_from=None)
         dataset = cfg.train_dataloader.dataset
         if (times := math.ceil(self.min_images_per_epoch / run.count_images(dataset))) > 1:
             cfg.train_dataloader.dataset = dict(type="RepeatDataset", times=times, dataset=dataset)
@@ -74,6 +78,11 @@ class TrainStage(Stage):
             )
 
     def configure(self, run: Run) -> None:
-        if is_main_process():  # Beside the weights that it describes, so that the folder can detect.
+        run.weights = self.outputs(run)[0]
+        if self.name != "train" and run.cfg.get("resume") and run.cfg.get("load_from"):
+            return  # The checkpoint that was named is the last training's.
+        if (
+            self.name == "train" and is_main_process()
+        ):  # Beside the weights that it describes, so that the folder can detect.
             write_text(run.work_dir / run_folder.CONFIG, run_folder.config_text(run.recipe))
-        run.cfg.update(load_from=str(self.outputs(run)[0]), resume=False)
+        run.cfg.update(load_from=str(run.weights), resume=False)

@@ -6,9 +6,13 @@ from typing import Any
 import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mmwsod.errors import UserError
 from mmwsod.ops.precision import fast_precision
+from mmwsod.ops.tiles import join_tiles, split_tiles, tile_count
+
+_MAX_TILE_CELLS = 16
 
 
 def create_timm_model(name: str, pretrained: bool | str, **arguments: Any) -> Any:
@@ -34,6 +38,8 @@ class TimmBackbone(nn.Module):
             device's fast precision, and its features may be cached.
         frozen_modules: Submodules to leave untrained when the rest trains, such as ``layer1``.
         class_token: Append a transformer's class token as a last level, of size 1x1.
+        zoom: Above 1, a transformer reads the image in small tiles, and once whole, shrunk by this factor.
+            The tiles' maps come first. They resolve small objects, and cannot see the scene around them.
         **timm_arguments: Passed to ``timm.create_model``.
     """
 
@@ -45,12 +51,14 @@ class TimmBackbone(nn.Module):
         frozen: bool = False,
         frozen_modules: Sequence[str] = (),
         class_token: bool = False,
+        zoom: int = 1,
         **timm_arguments: Any,
     ) -> None:
         super().__init__()
         self.out_indices = list(out_indices)
         self.frozen = frozen
         self.class_token = class_token
+        self.zoom = zoom
         with torch.random.fork_rng(devices=[], enabled=frozen):
             if frozen:  # Nothing is saved, so even random weights must come out the same each time.
                 torch.default_generator.manual_seed(0)
@@ -82,6 +90,15 @@ class TimmBackbone(nn.Module):
             return tuple(level.float() for level in self._levels(images))
 
     def _levels(self, images: Tensor) -> tuple[Tensor, ...]:
+        if self.zoom == 1:
+            return self._read(images)
+        cells = (side // self.model.patch_embed.patch_size[0] for side in images.shape[2:])
+        rows, columns = (tile_count(side, _MAX_TILE_CELLS) for side in cells)
+        tiles = self._read(split_tiles(images, rows, columns))[: len(self.out_indices)]
+        whole = self._read(functional.avg_pool2d(images, self.zoom))
+        return (*(join_tiles(level, rows, columns) for level in tiles), *whole)
+
+    def _read(self, images: Tensor) -> tuple[Tensor, ...]:
         options = {"return_prefix_tokens": True} if self.class_token else {}
         levels = self.model.forward_intermediates(
             images, indices=self.out_indices, norm=True, intermediates_only=True, **options

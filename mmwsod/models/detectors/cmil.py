@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 from mmdet.models.detectors import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
-from mmdet.structures.bbox import bbox_project
 from torch import Tensor
 
-from mmwsod.ops.precision import full_precision
+from mmwsod.models.samples import to_original
 
 
 @MODELS.register_module()
@@ -47,7 +45,7 @@ class CMIL(BaseDetector):
     ) -> list[tuple[Tensor, Tensor]]:
         """For each image, boxes (N, 4) in the original's pixels and their scores (N, C), before NMS."""
         scored = zip(self._forward(batch_inputs, batch_data_samples), batch_data_samples, strict=True)
-        return [(_to_original(boxes, sample), scores) for (boxes, scores), sample in scored]
+        return [(to_original(boxes, sample), scores) for (boxes, scores), sample in scored]
 
     def predict(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> list[DetDataSample]:
         return self.add_detections(self.score_proposals(batch_inputs, batch_data_samples), batch_data_samples)
@@ -57,10 +55,3 @@ class CMIL(BaseDetector):
     ) -> list[DetDataSample]:
         found = [self.roi_head.detections(*pair, sample) for pair, sample in zip(scored, samples, strict=True)]
         return self.add_pred_to_datasample(samples, found)
-
-
-def _to_original(boxes: Tensor, sample: DetDataSample) -> Tensor:
-    if (homography := sample.get("homography_matrix")) is None:
-        return boxes
-    with full_precision(boxes.device):
-        return bbox_project(boxes, np.linalg.inv(homography).astype(np.float32))

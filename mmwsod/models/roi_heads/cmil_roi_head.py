@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import torch
 from mmdet.registry import MODELS, TASK_UTILS
 from mmdet.structures import DetDataSample
-from mmengine import MessageHub
 from mmengine.model import BaseModule
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mmwsod.errors import UserError
+from mmwsod.models.roi_heads.priors import Regions
+from mmwsod.models.samples import stop_unless_finite
 from mmwsod.ops.detections import select_detections
 from mmwsod.ops.precision import full_precision
 from mmwsod.ops.regions import clip_boxes
@@ -96,19 +98,22 @@ class CMILRoIHead(BaseModule):
         self.branches: Any = nn.ModuleList(_build(branch, **sizes) for _ in branch_weights)
         if any(getattr(built, "weighted", False) for built in self.branches) and self.scorer.signed_scores:
             raise UserError("roi_head.branch.weighted needs box scores in [0, 1], such as WSDDNScorer's.")
+        if getattr(self.miner, "needs_unsigned_scores", False) and self.branches and self.scorer.signed_scores:
+            raise UserError("roi_head.miner needs box scores in [0, 1], such as WSDDNScorer's.")
 
     def loss(self, levels: Sequence[Tensor], samples: list[DetDataSample]) -> dict[str, Tensor]:
         """Means over the images. Of each sample only ``gt_tags`` and ``proposals`` are read."""
         continuation_lambda = self._lambda()
         per_image = [self._image_losses(image, continuation_lambda) for image in self._images(levels, samples)]
         losses = {name: torch.stack([image[name] for image in per_image]) for name in per_image[0]}
-        _stop_unless_finite(torch.stack(list(losses.values())).sum(0), samples)
+        stop_unless_finite(torch.stack(list(losses.values())).sum(0), samples)
         return {name: values.mean() for name, values in losses.items()}
 
     def _lambda(self) -> float:
         if self.continuation_lambda is not None:
             return self.continuation_lambda
-        if any(getattr(part, "continuation", False) for part in (self.scorer, *self.branches)):
+        trained_prior = self.prior if self.train_prior else None
+        if any(getattr(part, "continuation", False) for part in (self.scorer, trained_prior, *self.branches)):
             raise UserError(
                 "CMILRoIHead has continuation on, but nothing sets lambda. Add dict(type='ContinuationHook') "
                 "to custom_hooks; a config's own custom_hooks replaces the list that it inherits."
@@ -126,7 +131,7 @@ class CMILRoIHead(BaseModule):
         for index, sample in enumerate(samples):
             rows, columns = (math.ceil(side / self.stride) for side in sample.img_shape)
             maps = levels[0][index, :, :rows, :columns].float()
-            if "proposals" not in sample and (self.scorer is not None or not self.training):
+            if "proposals" not in sample and self.scorer is not None:
                 raise UserError("CMILRoIHead needs proposals. Start the pipeline with LoadRegionProposals.")
             if "proposals" in sample and len(sample.proposals):
                 boxes = sample.proposals.bboxes.float()
@@ -139,7 +144,21 @@ class CMILRoIHead(BaseModule):
         if self.prior is None:
             return image.boxes.new_ones(len(image.boxes), self.num_classes), image.boxes.new_ones(self.num_classes)
         with full_precision(image.maps.device):
-            return self.prior(image.maps, image.class_token, image.boxes / self.stride)
+            return self.prior(image.maps, image.class_token, self._regions(image))
+
+    def _regions(self, image: _Image) -> Regions:
+        proposals = image.sample.get("proposals")
+        if proposals is None or "masks" not in proposals:
+            return Regions(image.boxes / self.stride)
+        masks = functional.adaptive_avg_pool2d(proposals.masks / 255, image.maps.shape[1:])
+        return Regions(image.boxes / self.stride, masks, proposals.scores)
+
+    def class_maps(self, levels: Sequence[Tensor], samples: list[DetDataSample]) -> list[Tensor]:
+        """For each image, the prior's maps (K, H, W) of the classes that its tags say are present."""
+        return [
+            self.prior.class_maps(image.maps, image.class_token)[0][self._tags(image.sample)[1]]
+            for image in self._images(levels, samples)
+        ]
 
     def _features(self, image: _Image, for_scorer: bool) -> tuple[Tensor, Tensor | None]:
         wanted = for_scorer and self.scorer.needs_contrast
@@ -151,7 +170,7 @@ class CMILRoIHead(BaseModule):
         losses = {}
         if self.train_prior:
             with full_precision(image.maps.device):
-                losses["loss_prior"] = self.prior.loss(image.maps, image.class_token, tags)
+                losses["loss_prior"] = self.prior.loss(image.maps, image.class_token, tags, continuation_lambda)
         if self.scorer is None:
             return losses
         features, contrast = self._features(image, for_scorer=True)
@@ -202,7 +221,7 @@ class CMILRoIHead(BaseModule):
 
     def detections(self, boxes: Tensor, scores: Tensor, sample: DetDataSample) -> InstanceData:
         """NMS, in the original's pixels. A sample with tags gets only its classes, and at least a box for each."""
-        _stop_unless_finite(scores.amax()[None], [sample])
+        stop_unless_finite(scores.amax()[None], [sample])
         present = self._tags(sample)[1] if "gt_tags" in sample else None
         threshold = self.test_cfg["score_thr" if present is None else "tagged_score_thr"]
         limits = self.test_cfg["iou_threshold"], self.test_cfg["max_per_img"]
@@ -213,14 +232,3 @@ class CMILRoIHead(BaseModule):
 
 def _build(config: dict[str, Any] | None, **sizes: int) -> Any:
     return MODELS.build(config, default_args=sizes) if config else None
-
-
-def _stop_unless_finite(per_image: Tensor, samples: list[DetDataSample]) -> None:
-    for finite, sample in zip(per_image.isfinite().tolist(), samples, strict=True):
-        if not finite:
-            step = MessageHub.get_current_instance().get_info("iter")
-            raise UserError(
-                f"The model gave NaN or infinity on {sample.get('img_path')}"
-                f"{'' if step is None else f' at step {step + 1}'}. If training diverged, lower "
-                "optim_wrapper.optimizer.lr or set optim_wrapper.clip_grad."
-            )

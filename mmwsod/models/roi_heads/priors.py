@@ -1,19 +1,32 @@
-"""Priors: a belief, from outside the head, about which boxes are whole objects of which class.
+"""Priors: a belief, from outside the head, about which regions are whole objects of which class.
 
-A prior has ``loss(maps, class_token, tags)`` and ``forward(maps, class_token, boxes)``. It gets one
-image's ``maps`` (D, H, W) and its boxes in cell units, and returns (N, C) box scores and (C,) image
-scores, all in [0, 1].
+A prior has ``loss(maps, class_token, tags, continuation_lambda)`` and ``forward(maps, class_token, regions)``.
+It gets one image's ``maps`` (D, H, W), and returns (N, C) region scores and (C,) image scores, all in [0, 1].
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from mmdet.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor, nn
+from torch.nn import functional
 
-from mmwsod.ops.class_maps import box_fit, clean_maps, soft_threshold, top_mean
+from mmwsod.errors import UserError
+from mmwsod.ops.class_maps import box_fit, clean_maps, salience, soft_threshold, top_mean
+from mmwsod.ops.masks import mask_fit, twin_share
 from mmwsod.ops.tag_losses import tag_cross_entropy
+
+_SPARSE_SHARE = 0.4
+_SAMPLED_CELLS = 64
+
+
+class Regions(NamedTuple):
+    """Boxes (N, 4) in cell units. Mask proposals add each cell's coverage (N, H, W) and a quality (N,)."""
+
+    boxes: Tensor
+    masks: Tensor | None = None
+    quality: Tensor | None = None
 
 
 @MODELS.register_module()
@@ -27,6 +40,13 @@ class ClassMapPrior(BaseModule):
         in_channels: The feature map's channels.
         num_classes: Without the background.
         top_cells: An image's score for a class is the mean of this many best cells.
+        sparsity: The weight of a loss that calls every cell background, so that a class takes the few cells
+            of its objects and not the many of their scene. It fades out by the time that lambda is 0.4, or
+            classes would shrink to their most telling part.
+        zoom: Above 1, the objects are known to be small, and ``sparsity`` never fades. ``ZoomStage`` sets it.
+        salient_objects: Also teach that the cells most like the class token are objects, and those least
+            like it background. ``PriorStage`` sets it when a class is in every image and tags teach nothing.
+        dropout: Of the features, in training.
         temperature: Of the smoothing over similar cells.
         threshold: Where a cleaned map, which peaks at 1, turns from background to object.
         softness: The width of that step.
@@ -38,6 +58,10 @@ class ClassMapPrior(BaseModule):
         in_channels: int,
         num_classes: int,
         top_cells: int = 8,
+        sparsity: float = 0.0,
+        zoom: int = 1,
+        salient_objects: bool = False,
+        dropout: float = 0.0,
         temperature: float = 0.1,
         threshold: float = 0.4,
         softness: float = 0.1,
@@ -45,20 +69,60 @@ class ClassMapPrior(BaseModule):
     ) -> None:
         super().__init__(init_cfg)
         self.top_cells = top_cells
+        self.sparsity = sparsity
+        self.continuation = sparsity > 0 and zoom == 1
+        self.salient_objects = salient_objects
+        self.dropout = nn.Dropout(dropout)
         self.temperature = temperature
         self.threshold = threshold
         self.softness = softness
         self.classify = nn.Linear(in_channels, num_classes + 1)
 
-    def _raw_maps(self, maps: Tensor) -> Tensor:
-        return self.classify(maps.detach().flatten(1).T).softmax(1)[:, :-1]
+    def _raw_maps(self, cells: Tensor) -> Tensor:
+        return self.classify(cells).softmax(-1)[..., :-1]
 
-    def loss(self, maps: Tensor, class_token: Tensor | None, tags: Tensor) -> Tensor:
-        return tag_cross_entropy(top_mean(self._raw_maps(maps), self.top_cells), tags)
+    def loss(self, maps: Tensor, class_token: Tensor | None, tags: Tensor, continuation_lambda: float) -> Tensor:
+        cells = maps.detach().flatten(1).T
+        with torch.no_grad():  # Only the best cells get a gradient, so only they go through the layer again.
+            best = self._raw_maps(cells).topk(min(self.top_cells, len(cells)), dim=0).indices
+        scores = self._raw_maps(self.dropout(cells[best])).diagonal(dim1=1, dim2=2).mean(0)
+        loss = tag_cross_entropy(scores, tags)
+        if (weight := self.sparsity * (1 - self.continuation * continuation_lambda / _SPARSE_SHARE)) > 0:
+            sampled = cells[torch.randint(len(cells), (_SAMPLED_CELLS,), device=cells.device)]
+            loss = loss - weight / len(tags) * functional.log_softmax(self.classify(sampled), 1)[:, -1].mean()
+        if self.salient_objects and class_token is not None:
+            order = salience(cells, class_token).argsort()
+            ground = self.classify(cells).softmax(1)[order, -1]
+            for part, is_ground in ((ground[: len(cells) // 2 + 1], 1), (ground[-(len(cells) // 12 + 1) :], -1)):
+                loss = loss + 3 / len(tags) * tag_cross_entropy(part, torch.full_like(part, is_ground))
+        return loss
 
     @torch.no_grad()
-    def forward(self, maps: Tensor, class_token: Tensor | None, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        raw = self._raw_maps(maps)
-        clean = clean_maps(raw, maps.flatten(1).T.contiguous(), class_token, self.temperature)
-        objects = soft_threshold(clean, self.threshold, self.softness).T.unflatten(1, maps.shape[1:])
-        return box_fit(objects, boxes), top_mean(raw, self.top_cells)
+    def class_maps(self, maps: Tensor, class_token: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Each class's cleaned map (C, H, W), which peaks at 1, and its image score (C,)."""
+        cells = maps.flatten(1).T.contiguous()
+        raw = self._raw_maps(cells)
+        clean = clean_maps(raw, cells, class_token, self.temperature)
+        return clean.T.unflatten(1, maps.shape[1:]), top_mean(raw, self.top_cells)
+
+    def forward(self, maps: Tensor, class_token: Tensor | None, regions: Regions) -> tuple[Tensor, Tensor]:
+        clean, image_scores = self.class_maps(maps, class_token)
+        return self._fit(clean, maps, regions), image_scores
+
+    def _fit(self, clean: Tensor, maps: Tensor, regions: Regions) -> Tensor:
+        return box_fit(soft_threshold(clean, self.threshold, self.softness), regions.boxes)
+
+
+@MODELS.register_module()
+class MaskPrior(ClassMapPrior):
+    """Good masks that cover a blob of a class map and little else, and are no group of instances.
+
+    It needs ``MaskProposals``. The arguments are ``ClassMapPrior``'s, of which ``threshold`` and ``softness``
+    are for boxes only.
+    """
+
+    def _fit(self, clean: Tensor, maps: Tensor, regions: Regions) -> Tensor:
+        if regions.masks is None or regions.quality is None:
+            raise UserError("MaskPrior needs masks. Give LoadRegionProposals the source MaskProposals.")
+        grouped = twin_share(clean, regions.masks, regions.quality, maps)
+        return mask_fit(clean, regions.masks) * regions.quality[:, None] * (1 - 0.8 * grouped)

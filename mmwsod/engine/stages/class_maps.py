@@ -1,0 +1,62 @@
+"""The base of stages that read something off each training image's class maps."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS
+from mmengine import dist
+from mmengine.device import get_device
+from mmengine.runner import Runner
+from torch import Tensor
+
+from mmwsod.engine.run_folder import load_model
+from mmwsod.engine.stages.base import Run, Stage
+from mmwsod.engine.stages.label import declare_label_loader
+from mmwsod.engine.stages.prior import keep_only_prior
+from mmwsod.progress import progress_bar
+
+
+class ClassMapStage(Stage):
+    """Shares the images among the ranks, and has the first one write the results. It follows ``PriorStage``."""
+
+    @abstractmethod
+    def read(self, run: Run, maps: Tensor) -> Any:
+        """An image's result, from the maps (K, H, W) of its tags."""
+
+    @abstractmethod
+    def write(self, run: Run, results: dict[str, Any]) -> None:
+        """``results`` is keyed by the images' paths, in order."""
+
+    def declare(self, run: Run) -> None:
+        declare_label_loader(run)
+
+    def _model_and_loader(self, run: Run) -> tuple[Any, Any]:
+        cfg = run.copy_cfg()
+        cfg.model.pop("test_cfg", None)
+        keep_only_prior(cfg.model, cfg.label_dataloader)
+        return cfg.model, cfg.label_dataloader
+
+    def inputs(self, run: Run) -> Any:
+        model, loader = self._model_and_loader(run)
+        return vars(self), model, loader, run.data_digest(loader.dataset)
+
+    @torch.no_grad()
+    def run(self, run: Run, interrupted: bool) -> None:
+        model_cfg, loader_cfg = self._model_and_loader(run)
+        model, loader = MODELS.build(model_cfg), Runner.build_dataloader(loader_cfg)
+        trained = load_model(Path(model_cfg.roi_head.prior.init_cfg.checkpoint))[0]
+        model.load_state_dict(trained)
+        model.to(get_device()).eval()
+        results = {}
+        with progress_bar(run.label, len(loader), "batch") as bar:
+            for batch in map(model.data_preprocessor, loader):
+                samples = batch["data_samples"]
+                class_maps = model.roi_head.class_maps(model.extract_feat(batch["inputs"]), samples)
+                for sample, maps in zip(samples, class_maps, strict=True):
+                    results[sample.img_path] = self.read(run, maps.cpu())
+                bar.update()
+        shares = dist.all_gather_object(results)
+        if dist.is_main_process():
+            self.write(run, dict(sorted({path: one for share in shares for path, one in share.items()}.items())))

@@ -1,0 +1,106 @@
+"""The stage that turns candidates, and a detector's boxes once there is one, into pseudo boxes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.registry import TASK_UTILS
+from mmengine import dist, print_log
+from mmengine.evaluator import Evaluator
+
+from mmwsod.datasets.pipelines import inner_datasets
+from mmwsod.engine import run_folder
+from mmwsod.engine.stages.base import STAGES, Run, Stage
+from mmwsod.engine.stages.label import declare_label_loader, label_inputs, write_labels
+from mmwsod.errors import UserError
+from mmwsod.formats.coco import read_boxes, write_boxes
+from mmwsod.formats.labels import BoxSet, ImageBoxes
+from mmwsod.ops.instances import snap_boxes
+
+
+@STAGES.register_module()
+class MineStage(Stage):
+    """Finds the instances of each image's tags, and has later stages train on them. It follows ``SelectStage``.
+
+    Before any training it mines the candidates. After one, it mines that model's boxes, snapped to the
+    candidates. Every tag gets at least one box, and no other class gets any.
+
+    Args:
+        name: The subfolder for the boxes. ``label`` writes the run's own ``boxes.json``, and has
+            ``label_evaluator`` score it.
+        miner: Such as ``InstanceMiner``, the default.
+    """
+
+    def __init__(self, name: str = "mine", miner: dict[str, Any] | None = None) -> None:
+        self.name = name
+        self.miner = miner or dict(type="InstanceMiner")
+
+    def declare(self, run: Run) -> None:
+        declare_label_loader(run)
+
+    def inputs(self, run: Run) -> Any:
+        if run.candidates is None:
+            raise UserError("MineStage needs a SelectStage before it in stages.")
+        return self.miner, run.candidates, run.weights and label_inputs(run)
+
+    def outputs(self, run: Run) -> list[Path]:
+        return [(run.work_dir if self.name == "label" else run.work_dir / self.name) / run_folder.BOXES]
+
+    def run(self, run: Run, interrupted: bool) -> None:
+        detections = run.work_dir / self.name / "detections.json"
+        if run.weights:
+            write_labels(run, self.name, detections)
+        if not dist.is_main_process():
+            return
+        candidates, miner = read_boxes(Path(str(run.candidates))), TASK_UTILS.build(self.miner)
+        if len(set(candidates.names)) < len(candidates.names):
+            raise UserError("Two of train_dataloader's data sets have an image of the same name. Rename one.")
+        images = candidates.images
+        if run.weights:
+            images = list(map(snapped, read_boxes(detections).images, images))
+            detections.unlink()
+        mined = BoxSet(candidates.classes, [instances(image, miner) for image in images])
+        write_boxes(self.outputs(run)[0], mined)
+        if self.name == "label" and run.cfg.get("label_evaluator"):
+            log_scores(run.cfg.label_evaluator, mined)
+
+    def configure(self, run: Run) -> None:
+        for dataset in inner_datasets(run.cfg.train_dataloader.dataset):
+            dataset.update(type="PseudoBoxDataset", boxes_file=str(self.outputs(run)[0]))
+
+
+def snapped(detected: ImageBoxes, candidates: ImageBoxes) -> ImageBoxes:
+    """The detector's boxes of the candidates' classes. A class that it missed keeps its best candidate."""
+    shares = candidates.shares_of_best()
+    rows = [candidates.rows()[(shares == 1) & ~np.isin(candidates.labels, detected.labels)]]
+    if len(found := detected.rows()[np.isin(detected.labels, candidates.labels)]):
+        merits = (found[:, 4, None] == candidates.labels) * shares
+        boxes, support = snap_boxes(*map(torch.from_numpy, (found[:, :4], candidates.boxes, merits)))
+        found[:, :4], found[:, 5] = boxes.numpy(), found[:, 5] * support.numpy()
+        rows.append(found)
+    return ImageBoxes.from_rows(candidates.name, np.vstack(rows), candidates.shape)
+
+
+def instances(image: ImageBoxes, miner: Any) -> ImageBoxes:
+    """What the miner takes of each class's boxes, best first."""
+    kept = []
+    for label in np.unique(image.labels):
+        rows = np.flatnonzero(image.labels == label)
+        boxes, scores = torch.from_numpy(image.boxes[rows]), torch.from_numpy(image.scores[rows, None])
+        anchors = miner(boxes, scores, torch.zeros(1, dtype=torch.long))
+        kept += rows[anchors.indices[anchors.valid].numpy()].tolist()
+    kept.sort(key=lambda row: -image.scores[row])
+    return ImageBoxes.from_rows(image.name, image.rows()[kept], image.shape)
+
+
+def log_scores(evaluator: Any, boxes: BoxSet) -> None:
+    """On this rank alone: a metric's ``evaluate`` would wait for the others."""
+    for metric in Evaluator(evaluator).metrics:
+        metric.dataset_meta = dict(classes=boxes.classes)
+        for image in boxes.images:
+            found = dict(bboxes=image.boxes, labels=image.labels, scores=image.scores)
+            found = {key: torch.from_numpy(values) for key, values in found.items()}
+            metric.process({}, [dict(file_name=image.name, ori_shape=image.shape, pred_instances=found)])
+        for name, value in metric.compute_metrics(metric.results).items():
+            print_log(f"{metric.prefix}/{name}: {value:.4f}", "current")

@@ -1,0 +1,1 @@
+"""Heads that predict a box at every cell."""

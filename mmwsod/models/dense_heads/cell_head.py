@@ -1,0 +1,137 @@
+"""A dense head that learns in few steps, from boxes that may be wrong or missing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+from torchvision.ops import generalized_box_iou_loss
+
+from mmwsod.errors import UserError
+from mmwsod.models.samples import stop_unless_finite, to_original
+from mmwsod.ops.dense_targets import assign_cells
+from mmwsod.ops.detections import vote_detections
+from mmwsod.ops.precision import full_precision
+from mmwsod.ops.regions import cell_centres, clip_boxes
+
+_TEST_CFG = dict(score_thr=0.005, iou_threshold=0.5, max_per_img=100)
+
+
+@MODELS.register_module()
+class CellHead(nn.Module):
+    """Each cell of one map predicts a box and, per class, that box's quality. Losses: quality focal and GIoU.
+
+    Args:
+        num_classes: Without the background.
+        in_channels: The channels of the first level.
+        skip_channels: Those of the second, the backbone's own features, which add to the class scores.
+        stride: Pixels per cell.
+        tagged_background: The weight of background cells for a class that the image's tags do not rule out,
+            since some of them are objects that mining missed.
+        train_cfg: Unused. mmdet's detectors pass it.
+        test_cfg: ``score_thr``, ``iou_threshold`` and ``max_per_img``.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        in_channels: int,
+        skip_channels: int,
+        stride: int,
+        tagged_background: float = 0.6,
+        train_cfg: Any = None,
+        test_cfg: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        if unknown := set(test_cfg or {}) - set(_TEST_CFG):
+            raise UserError(f"model.test_cfg.{unknown.pop()} is unknown. Known: {', '.join(_TEST_CFG)}.")
+        self.num_classes = num_classes
+        self.stride = stride
+        self.tagged_background = tagged_background
+        self.test_cfg: dict[str, Any] = _TEST_CFG | (test_cfg or {})
+        self.classify = nn.Linear(in_channels, num_classes)
+        self.skip = nn.Linear(skip_channels, num_classes, bias=False)
+        self.regress = nn.Linear(in_channels, 4)
+        nn.init.constant_(self.classify.bias, -5)
+        nn.init.zeros_(self.skip.weight)
+        nn.init.normal_(self.regress.weight, std=0.006)
+        nn.init.constant_(self.regress.bias, 1.2)
+
+    def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Logits (B, P, C) and boxes (B, P, 4) in cell units, row by row."""
+        cells, raw = (level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels)
+        logits = (self.classify(cells) + 0.2 * self.skip(raw)).float()
+        with full_precision(cells.device):
+            reach = self.regress(cells.float()).clamp(max=5).exp()
+        centres = cell_centres(levels[0].shape[2], levels[0].shape[3], cells.device)
+        return logits, torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], 2)
+
+    def loss(self, levels: Sequence[Tensor], samples: list[DetDataSample]) -> dict[str, Tensor]:
+        logits, predicted = self(levels)
+        boxes, labels, weights = _padded_objects(samples)
+        boxes = boxes / self.stride
+        centres = cell_centres(levels[0].shape[2], levels[0].shape[3], logits.device)
+        targets = assign_cells(centres, predicted.detach(), boxes, weights)
+
+        owned = labels.gather(1, targets.owners)[..., None] == torch.arange(self.num_classes, device=labels.device)
+        owned &= targets.class_weights[..., None] > 0
+        wanted = owned * targets.quality[..., None]
+        background = torch.stack([self._background_weights(sample, logits) for sample in samples])
+        class_weights = torch.where(owned, targets.class_weights[..., None], background[:, None])
+        errors = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+        class_loss = (errors * (logits.sigmoid() - wanted).square() * class_weights).sum((1, 2))
+
+        wanted_boxes = boxes.gather(1, targets.owners[..., None].expand(-1, -1, 4))
+        box_loss = (generalized_box_iou_loss(predicted, wanted_boxes) * targets.box_weights).sum(1)
+        total = targets.box_weights.sum().clamp(min=1)
+        return dict(loss_cls=0.5 * class_loss.sum() / total, loss_bbox=2 * box_loss.sum() / total)
+
+    def _background_weights(self, sample: DetDataSample, logits: Tensor) -> Tensor:
+        weights = logits.new_ones(self.num_classes)
+        return (
+            weights.masked_fill(sample.gt_tags.score >= 0, self.tagged_background)
+            if "gt_tags" in sample
+            else weights
+        )
+
+    def predict(
+        self, levels: Sequence[Tensor], samples: list[DetDataSample], rescale: bool = True
+    ) -> list[InstanceData]:
+        """A sample with tags gets only its classes."""
+        logits, predicted = self(levels)
+        stop_unless_finite(logits.amax((1, 2)), samples)
+        found = []
+        for scores, boxes, sample in zip(logits.sigmoid(), predicted, samples, strict=True):
+            rows, columns = (-(-side // self.stride) for side in sample.img_shape)
+            scores, boxes = (
+                values.unflatten(0, levels[0].shape[2:])[:rows, :columns].flatten(0, 1)
+                for values in (scores, boxes)
+            )
+            if "gt_tags" in sample:
+                scores = scores.masked_fill(sample.gt_tags.score <= 0, -1)
+            boxes = clip_boxes(boxes * self.stride, *sample.img_shape)
+            with full_precision(boxes.device):
+                boxes, scores, labels = vote_detections(boxes, scores, **self.test_cfg)
+            if rescale:
+                boxes = clip_boxes(to_original(boxes, sample), *sample.ori_shape)
+            found.append(InstanceData(bboxes=boxes, scores=scores, labels=labels))
+        return found
+
+
+def _padded_objects(samples: list[DetDataSample]) -> tuple[Tensor, Tensor, Tensor]:
+    """Boxes (B, G, 4), labels and weights (B, G), with G at least 1."""
+    objects = [sample.gt_instances for sample in samples]
+    columns = (
+        [one.bboxes for one in objects],
+        [one.labels for one in objects],
+        [one.get("weights", one.bboxes.new_ones(len(one))) for one in objects],
+    )
+    boxes, labels, weights = (
+        pad_sequence([*rows, rows[0].new_zeros(1, *rows[0].shape[1:])], batch_first=True)[:-1] for rows in columns
+    )
+    return boxes, labels, weights
