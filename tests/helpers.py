@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,10 @@ from PIL import Image
 REPOSITORY = Path(__file__).parents[1]
 TINY_RECIPE = REPOSITORY / "tests" / "tiny_recipe.py"
 RECIPES = sorted(path.stem for path in (REPOSITORY / "configs").glob("[!_]*/*.py"))
+# Those whose own model is a CMIL on boxes. The rest differ only in their data, or need masks, or retrain.
+CMIL_RECIPES = [
+    name for name in RECIPES if name.endswith("voc07") and not name.startswith(("cmil-re", "cmil-mask"))
+]
 
 # Six boxes of one class. The inclusive x2 and y2 of the literature are one less.
 EXAMPLE_BOXES = torch.tensor(
@@ -89,14 +94,40 @@ def make_sample(boxes, tags=None, shape=(64, 64), name="image.jpg"):
 def small_config(recipe, num_classes=3):
     """A shipped config with random weights and narrow layers."""
     from mmwsod.apis.configs import load_config
+    from mmwsod.datasets.pipelines import nested_configs
 
     cfg = load_config(recipe)
-    cfg.model.backbone.pretrained = False
-    cfg.model.roi_head.num_classes = num_classes
-    if cfg.model.roi_head.region_features.type == "RoIPoolFeatures":
-        cfg.model.roi_head.region_features.update(out_channels=16, pretrained=None)
-    if cfg.model.backbone.get("frozen"):
-        cfg.model.backbone.depth = 1
+    for part in nested_configs(list(cfg.values())):
+        if "num_classes" in part:
+            part.num_classes = num_classes
+        if part.get("type") in ("TimmBackbone", "DilatedVGG16"):
+            part.update(pretrained=False, **({"depth": 1} if part.get("frozen") else {}))
+        elif part.get("type") == "RoIPoolFeatures":
+            part.update(out_channels=16, pretrained=None)
+        elif part.get("type") == "ResNet":
+            part.update(init_cfg=None, norm_eval=False)
+    return cfg
+
+
+def shorten(cfg, sam):
+    """Cut every stage down to a few steps on a few pixels, with the mask model in the folder ``sam``."""
+    from mmwsod.datasets.pipelines import nested_configs
+
+    changes = dict(
+        LoadView=dict(shapes=[(56, 84)], bounds=()),
+        Resize=dict(scale=(96, 64)),
+        MaskProposals=dict(model_name=str(sam), scale=0.5, grid=2),
+        PriorStage=dict(epochs=1, min_images=2, batch_size=2),
+        PromptStage=dict(base=2, per_tag=1),
+        TrainStage=dict(min_images_per_epoch=2),
+        EpochBasedTrainLoop=dict(max_epochs=1),
+        CellDetector=dict(window=6),
+        LoggerHook=dict(interval=1),
+    )
+    for part in nested_configs(list(cfg.values())):
+        part.update(changes.get(part.get("type"), {}))
+        if "num_workers" in part:
+            part.num_workers = 0
     return cfg
 
 
@@ -115,6 +146,12 @@ def logged(folder, key):
     files = sorted(folder.glob("*/vis_data/scalars.json"))
     lines = [json.loads(line) for file in files for line in file.read_text().splitlines()]
     return [line[key] for line in lines if key in line]
+
+
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
 
 
 def run_process(*command, env=None, **options):

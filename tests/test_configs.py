@@ -10,7 +10,7 @@ from mmwsod.apis import runs
 from mmwsod.apis.configs import load_config
 from mmwsod.apis.evaluate import evaluate
 from mmwsod.datasets.pipelines import find_steps
-from tests.helpers import RECIPES, logged, small_config, write_coco, write_voc
+from tests.helpers import RECIPES, logged, shorten, small_config, write_coco, write_voc
 
 
 @pytest.fixture
@@ -23,26 +23,18 @@ def in_data_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def shrunk(recipe):
-    cfg = small_config(recipe, num_classes=2)
-    cfg.merge_from_dict(
-        {"train_cfg.max_epochs": 1, "default_hooks.logger.interval": 1, "default_hooks.checkpoint": None}
-    )
+def shrunk(recipe, sam):
+    cfg = shorten(small_config(recipe, num_classes=2), sam)
+    cfg.default_hooks.checkpoint = None
     for loader in (cfg.train_dataloader, cfg.test_dataloader):
-        loader.update(num_workers=0, dataset=dict(metainfo=dict(classes=("cat", "dog"))))
-    for view in find_steps(
-        [cfg.train_dataloader.dataset.pipeline, cfg.test_dataloader.dataset.pipeline, cfg.tta_pipeline], "LoadView"
-    ):
-        view.update(shapes=[(56, 84)], bounds=())
-    for stage in cfg.stages:
-        stage.update({key: 2 for key in ("min_images", "min_images_per_epoch") if key in stage})
+        loader.update(batch_size=1, dataset=dict(metainfo=dict(classes=("cat", "dog"))))
     cfg.dump("small.py")
     return "small.py"
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_trains_labels_and_tests(recipe, in_data_folder, tmp_path):
-    config = shrunk(recipe)
+def test_trains_labels_and_tests(recipe, in_data_folder, tmp_path, tiny_sam):
+    config = shrunk(recipe, tiny_sam)
     runs.train(config, "run")
     losses = logged(tmp_path / "run", "loss")
     assert len(losses) == 2 and all(map(math.isfinite, losses))
@@ -68,6 +60,15 @@ def test_the_paper_preset_changes_the_sizes_of_every_pipeline():
     assert {(view.bounds[0][0], view.flip_prob) for view in find_steps(cfg.tta_pipeline, "LoadView")} == {
         (side, flip) for side in sides for flip in (0, 1)
     }
+
+
+def test_the_aliases_name_recipes_that_differ_as_they_say():
+    default, large, no_masks = (load_config(alias) for alias in ("default", "large", "no-masks"))
+    for cfg in (default, large, no_masks):  # Or the features would be computed twice.
+        assert cfg.model.backbone == cfg.selector.model.backbone
+    assert "vit_base" in large.model.backbone.model_name
+    assert "MaskProposals" in str(default.to_dict())
+    assert "Mask" not in str(no_masks.to_dict())
 
 
 def test_an_unknown_name_lists_the_shipped_ones():

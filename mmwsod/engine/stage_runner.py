@@ -1,5 +1,6 @@
 """The runner that takes a config through its ``stages``."""
 
+import inspect
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,7 @@ class StageRunner:
         self.cfg = cfg
         self.outer_label = outer_label
         self.work_dir = Path(cfg.work_dir).absolute()
-        with DefaultScope.overwrite_default_scope("mmwsod"):  # A nested recipe is built in mmdet's scope.
-            self.stages: list[BaseStage] = [STAGES.build(stage) for stage in cfg.stages]
+        self.stages = [_build_stage(**stage) for stage in cfg.stages]
         names = [stage.name for stage in self.stages if isinstance(stage, Stage)]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise UserError(f"Two stages are called {repeated[0]!r}. Give one of them another name.")
@@ -94,6 +94,17 @@ class StageRunner:
     def _record(self, path: Path, records: dict[str, Any]) -> None:
         if dist.is_main_process():
             write_json(path, records)
+
+
+def _build_stage(type: str, **arguments: Any) -> BaseStage:
+    """Not ``STAGES.build``, which warns in a nested recipe that mmdet's scope has no such registry."""
+    if (stage := STAGES.get(type)) is None:
+        raise UserError(f"stages has a {type}, which is none of {', '.join(sorted(STAGES.module_dict))}.")
+    try:
+        inspect.signature(stage).bind(**arguments)
+    except TypeError as error:
+        raise UserError(f"{type} in stages: {error}.") from None
+    return stage(**arguments)
 
 
 def _fill_cache(stage: CacheStage, run: Run) -> None:

@@ -18,7 +18,7 @@ def neighbour_cosines(maps: Tensor, distances: Sequence[int]) -> Tensor:
     mean = cells.sum((1, 2), keepdim=True) / real.sum((1, 2), keepdim=True).clamp(min=1)
     cells = cells - mean
     cells = cells * (real / cells.norm(dim=3, keepdim=True).clamp(min=1e-6))
-    reach, (height, width) = max(distances), maps.shape[2:]
+    reach, (height, width) = max(distances, default=0), maps.shape[2:]
     cosines = []
     for row_step in (0, *distances):  # One product of whole rows serves all the neighbours in that row.
         products = cells[:, : max(0, height - row_step)] @ cells[:, row_step:].transpose(2, 3)
@@ -28,4 +28,4 @@ def neighbour_cosines(maps: Tensor, distances: Sequence[int]) -> Tensor:
             forward = functional.pad(pairs, (0, 0, 0, height - pairs.shape[1]))
             # Seen from the other cell of each pair. What rolls round the edge is zeros.
             cosines += [forward, forward.roll((row_step, step), (1, 2))]
-    return torch.stack(cosines, 1)
+    return torch.stack(cosines, 1) if cosines else maps[:, :0]

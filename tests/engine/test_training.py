@@ -1,7 +1,6 @@
 """Whole training runs of the tiny recipe, through mmengine's runner."""
 
 import shutil
-import socket
 
 import pytest
 import torch
@@ -19,6 +18,7 @@ from tests.helpers import (
     REPOSITORY,
     TINY_RECIPE,
     assert_same_weights,
+    free_port,
     logged,
     run_process,
     weights,
@@ -80,16 +80,13 @@ def test_resuming_from_a_named_checkpoint_can_lengthen_a_run(finished_run, tmp_p
 
 
 def test_two_cpu_ranks_end_with_equal_weights(finished_run, tmp_path, empty_cache):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
     config = tmp_path / "two.py"
     config.write_text(
         f"_base_ = {str(finished_run / 'config.py')!r}\n"
         "custom_imports = dict(imports=['mmwsod', 'tests.engine.rank_probe'])\n"
         "default_hooks = dict(probe=dict(type='RankProbeHook'))\n"
     )
-    environment = dict(PORT=str(port), PYTHONPATH=str(REPOSITORY))
+    environment = dict(PORT=str(free_port()), PYTHONPATH=str(REPOSITORY))
     run = tmp_path / "run"
     done = run_process(REPOSITORY / "tools" / "dist_train.sh", config, 2, "--work-dir", run, env=environment)
     assert done.returncode == 0, done.stderr

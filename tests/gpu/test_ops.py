@@ -6,9 +6,20 @@ from mmcv import ops as mmcv_ops
 from mmdet.models.losses import FocalLoss
 
 from mmwsod.compat.missing_extension import standing_in
+from mmwsod.engine.muon import orthogonalise
 from mmwsod.models import RoIPoolFeatures
-from mmwsod.ops import class_maps, pseudo_labels, regions, subsets, tag_losses
-from mmwsod.ops.detections import select_detections
+from mmwsod.ops import (
+    affinity,
+    class_maps,
+    dense_targets,
+    instances,
+    masks,
+    pseudo_labels,
+    regions,
+    subsets,
+    tag_losses,
+)
+from mmwsod.ops.detections import select_detections, vote_detections
 from tests.helpers import random_boxes
 
 GENERATOR = torch.Generator().manual_seed(0)
@@ -51,14 +62,33 @@ OPS = {
         BOXES,
     ),
     "select_detections": (lambda s, b, p: select_detections(b, s, 0.5, 0.31, 50, p), SCORES, BOXES, PRESENT),
+    "vote_detections": (lambda s, b: vote_detections(b, s.detach(), 0.5, 0.51, 50), SCORES, BOXES),
+    "mine_instances": (
+        lambda s, b, p: instances.mine_instances(b, s, p, 0.2, 0.31, 0.71, 50),
+        SCORES,
+        BOXES,
+        PRESENT,
+    ),
+    "mask_boxes": (lambda m: masks.mask_boxes(masks.cut_masks(m.detach(), 0.97)[0]), MAPS),
+    "mask_fit": (lambda m: masks.mask_fit(m.detach(), m.detach().round()), MAPS),
+    "twin_share": (lambda m: masks.twin_share(m, m.detach().round(), m.detach()[:, 0, 0], m.detach()), MAPS),
+    "neighbour_cosines": (lambda m: affinity.neighbour_cosines(m.detach()[None], (1, 4)), MAPS),
+    "assign_cells": (
+        lambda s, b: dense_targets.assign_cells(
+            b[:, :2] + s.detach()[:, :2], b[None], b[None, :5], b[None, :5, 2]
+        ),
+        SCORES,
+        BOXES,
+    ),
+    "orthogonalise": (orthogonalise, CELLS),
     "mmcv nms": (lambda s, b: mmcv_ops.nms(b, s[:, 0].contiguous(), 0.31), SCORES, BOXES),
     "mmcv nms_match": (lambda s, b: mmcv_ops.nms_match(torch.cat([b, s[:, :1]], 1), 0.31), SCORES, BOXES),
     "mmcv roi_align": (lambda m, r: mmcv_ops.roi_align(m[None], r, 3, 0.25, 0, "avg", True), MAPS, ROIS),
     "mmcv focal loss": (mmcv_focal_loss, SCORES, LABELS),
     "mmdet FocalLoss": (lambda s, labels: FocalLoss(reduction="none")(s, labels), SCORES, LABELS),
 }
-# The head calls these with autocast off, since their matrix products decide thresholds.
-FLOAT32_ONLY = {"clean_maps"}
+# Models call these with autocast off, since their matrix products decide thresholds.
+FLOAT32_ONLY = {"clean_maps", "vote_detections", "mask_fit", "twin_share", "neighbour_cosines", "orthogonalise"}
 
 
 def results(name, device, amp):

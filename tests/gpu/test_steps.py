@@ -2,18 +2,18 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 from mmdet.registry import MODELS
 from mmengine.optim import AmpOptimWrapper, OptimWrapper
+from mmengine.structures import InstanceData
 
 from mmwsod.apis import runs
+from mmwsod.apis.configs import load_config
 from mmwsod.formats.coco import read_boxes
 from mmwsod.ops.precision import fast_dtype
-from tests.helpers import RECIPES, logged, make_sample, random_boxes, small_config
-
-# The others differ only in their data.
-MODEL_RECIPES = [recipe for recipe in RECIPES if recipe.endswith("voc07")]
+from tests.helpers import CMIL_RECIPES, logged, make_sample, random_boxes, small_config
 
 
 def batch():
@@ -45,7 +45,7 @@ def step(model, device, amp):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("recipe", MODEL_RECIPES)
+@pytest.mark.parametrize("recipe", CMIL_RECIPES)
 def test_a_step_on_cuda_matches_the_cpu(recipe, amp):
     compare_with_the_cpu(recipe, torch.device("cuda"), amp)
 
@@ -77,3 +77,35 @@ def test_every_stage_runs_on_the_gpu(finished_run, tmp_path, empty_cache, amp):
     runs.train(finished_run / "config.py", tmp_path, amp=amp)
     assert logged(tmp_path / "prior", "loss") == pytest.approx(logged(finished_run / "prior", "loss"), rel=0.05)
     assert (read_boxes(tmp_path / "boxes.json").tags() == read_boxes(finished_run / "boxes.json").tags()).all()
+
+
+def dense_step(model, device, amp):
+    """The losses and gradient of one step of the default detector, on the same random windows."""
+    model = copy.deepcopy(model).to(device).train()
+    data = batch()
+    for sample in data["data_samples"]:
+        boxes = sample.proposals.bboxes[:3]
+        sample.gt_instances = InstanceData(bboxes=boxes, labels=torch.arange(len(boxes)))
+    np.random.seed(0)
+    with torch.autocast(device.type, enabled=amp):
+        losses = model(**model.data_preprocessor(data, True), mode="loss")
+        found = model.eval().test_step(batch())
+    sum(losses.values()).backward()
+    assert [set(sample.pred_instances.labels.tolist()) for sample in found][:2] == [{0}, set()]
+    gradient = torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.requires_grad])
+    return {name: loss.item() for name, loss in losses.items()}, gradient.cpu()
+
+
+def test_a_step_of_the_default_detector_matches_the_cpu(tiny_default, device, amp):
+    config = load_config(tiny_default, {"model.neck.dropout": 0, "model.test_cfg.score_thr": 0}).model
+    model = MODELS.build(config)
+    expected_losses, expected_gradient = dense_step(model, torch.device("cpu"), amp=False)
+    losses, gradient = dense_step(model, device, amp)
+    assert losses == pytest.approx(expected_losses, rel=0.15)
+    assert torch.cosine_similarity(gradient, expected_gradient, 0) > 0.7
+
+
+@pytest.mark.gpu
+def test_every_stage_of_the_default_recipe_runs_on_the_gpu(retrained_run, tmp_path, empty_cache, amp):
+    runs.train(retrained_run / "config.py", tmp_path, amp=amp, cfg_options={"stages.0.zoom": 2})
+    assert (read_boxes(tmp_path / "boxes.json").tags() == read_boxes(retrained_run / "boxes.json").tags()).all()

@@ -3,10 +3,10 @@ import torch
 from mmdet.registry import MODELS
 
 from mmwsod import UserError
-from tests.helpers import RECIPES, make_sample, random_boxes, small_config
+from mmwsod.models.roi_heads.priors import Regions
+from tests.helpers import CMIL_RECIPES, make_sample, random_boxes, small_config
 
 BOXES = random_boxes(30)
-HEADS = [recipe for recipe in RECIPES if recipe.endswith("voc07")]
 
 
 def build_head(recipe="cmil_dinov2-s_voc07", **options):
@@ -18,7 +18,7 @@ def build_head(recipe="cmil_dinov2-s_voc07", **options):
     return head
 
 
-@pytest.mark.parametrize("recipe", HEADS)
+@pytest.mark.parametrize("recipe", CMIL_RECIPES)
 @pytest.mark.parametrize(("boxes", "tags"), [(BOXES, [-1, -1, -1]), (BOXES, [0, 0, 0]), (BOXES[:0], [1, -1, 1])])
 def test_no_tags_or_no_proposals_still_give_every_weight_a_finite_gradient(recipe, boxes, tags):
     head = build_head(recipe)
@@ -31,7 +31,7 @@ def test_no_tags_or_no_proposals_still_give_every_weight_a_finite_gradient(recip
         assert all((weight.grad == 0).all() for weight in head.parameters())
 
 
-@pytest.mark.parametrize("recipe", HEADS)
+@pytest.mark.parametrize("recipe", CMIL_RECIPES)
 def test_a_padded_batch_gives_the_mean_of_its_images(recipe):
     head, maps = build_head(recipe), torch.randn(2, 4, 8, 8)
     small = random_boxes(20, size=32, seed=1)
@@ -42,10 +42,10 @@ def test_a_padded_batch_gives_the_mean_of_its_images(recipe):
 
 
 @pytest.mark.skipif(torch.__version__ < "2.2", reason="older torchvision cannot pool meta tensors")
-@pytest.mark.parametrize("recipe", HEADS)
+@pytest.mark.parametrize("recipe", CMIL_RECIPES)
 def test_a_step_stays_on_its_device_and_needs_no_values_on_the_host(recipe, monkeypatch):
     """Meta tensors have no values and mix with no other device. The partition and the NaN check do sync."""
-    monkeypatch.setattr("mmwsod.models.roi_heads.cmil_roi_head._stop_unless_finite", lambda *_: None)
+    monkeypatch.setattr("mmwsod.models.roi_heads.cmil_roi_head.stop_unless_finite", lambda *_: None)
     monkeypatch.setattr("mmwsod.models.roi_heads.cmil_roi_head.full_precision", lambda _: torch.enable_grad())
     head = build_head(recipe).to("meta")
     head.continuation_lambda = 1.0
@@ -69,11 +69,11 @@ def test_prediction_is_the_mean_of_the_branches_times_the_prior(chosen):
     ((_, scores),) = head.score_proposals([maps], [make_sample(BOXES)])
     features = head.region_features(maps[0], BOXES, 8, False)[0]
     each = [head.branches[index](features)[0].softmax(1)[:, :3] for index in chosen or (0, 1)]
-    box_prior, image_prior = head.prior(maps[0], None, BOXES / 8)
+    box_prior, image_prior = head.prior(maps[0], None, Regions(BOXES / 8))
     torch.testing.assert_close(scores, sum(each) / len(each) * box_prior * image_prior)
 
 
-@pytest.mark.parametrize("recipe", HEADS)
+@pytest.mark.parametrize("recipe", CMIL_RECIPES)
 def test_nan_names_the_image(recipe):
     maps = torch.randn(2, 4, 8, 8)
     maps[1] = torch.nan
@@ -91,6 +91,8 @@ def test_nan_names_the_image(recipe):
         (dict(scorer=None), [1, -1, -1], "region_features and scorer"),
         (dict(test_cfg=dict(nms=0.5)), [1, -1, -1], "test_cfg.nms"),
         (dict(branch=dict(type="DetectorBranch", weighted=True)), [1, -1, -1], "branch.weighted"),
+        (dict(miner=dict(type="InstanceMiner")), [1, -1, -1], "roi_head.miner"),
+        (dict(prior=dict(type="MaskPrior")), [1, -1, -1], "MaskProposals"),
         ({}, None, "TagDataset"),
     ],
 )

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mmwsod.ops.detections import select_detections
+from mmwsod.ops.detections import select_detections, vote_detections
 from tests.helpers import EXAMPLE_BOXES
 
 SCORES = torch.tensor([[0.9, 0, 0], [0.8, 0, 0], [0.7, 0, 0.75], [0, 0.01, 0], [0, 0, 0], [0, 0, 0]])
@@ -23,3 +23,16 @@ def test_selection(limit, present, expected):
     assert boxes.tolist() == [EXAMPLE_BOXES[box].tolist() for box, _ in expected]
     assert scores.tolist() == [SCORES[pair].item() for pair in expected]
     assert labels.tolist() == [label for _, label in expected]
+
+
+def test_voting_by_hand():
+    boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 12], [0, 0, 4, 4], [20, 0, 30, 10]])
+    scores = torch.tensor([[0.8, 0], [0.4, 0], [0.7, 0.1], [0.3, 0]])
+    found, values, labels = vote_detections(boxes, scores, 0.05, 0.5, 10)
+    assert found.tolist() == [
+        pytest.approx([0, 0, 10, 10.4]),
+        *(pytest.approx(boxes[i].tolist()) for i in (3, 2, 2)),
+    ]
+    assert values.tolist() == pytest.approx([0.8, 0.3, 0.7 * 0.3, 0.1])
+    assert labels.tolist() == [0, 0, 0, 1]
+    assert vote_detections(boxes, scores, 0.9, 0.5, 10)[0].shape == (0, 4)

@@ -1,7 +1,6 @@
 """The base of stages that read something off each training image's class maps."""
 
 from abc import abstractmethod
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +14,7 @@ from mmwsod.engine.run_folder import load_model
 from mmwsod.engine.stages.base import Run, Stage
 from mmwsod.engine.stages.label import declare_label_loader
 from mmwsod.engine.stages.prior import keep_only_prior
+from mmwsod.errors import UserError
 from mmwsod.progress import progress_bar
 
 
@@ -46,8 +46,9 @@ class ClassMapStage(Stage):
     def run(self, run: Run, interrupted: bool) -> None:
         model_cfg, loader_cfg = self._model_and_loader(run)
         model, loader = MODELS.build(model_cfg), Runner.build_dataloader(loader_cfg)
-        trained = load_model(Path(model_cfg.roi_head.prior.init_cfg.checkpoint))[0]
-        model.load_state_dict(trained)
+        if run.weights is None:
+            raise UserError(f"{type(self).__name__} needs a PriorStage before it in stages.")
+        model.load_state_dict(load_model(run.weights)[0])
         model.to(get_device()).eval()
         results = {}
         with progress_bar(run.label, len(loader), "batch") as bar:

@@ -64,10 +64,8 @@ class PriorStage(TrainStage):
         return cfg
 
     def configure(self, run: Run) -> None:
-        head = run.cfg.model.roi_head
-        head.prior.init_cfg = dict(
-            type="Pretrained", checkpoint=str(self.outputs(run)[0]), prefix="roi_head.prior."
-        )
+        head, run.weights = run.cfg.model.roi_head, self.outputs(run)[0]
+        head.prior.init_cfg = dict(type="Pretrained", checkpoint=str(run.weights), prefix="roi_head.prior.")
         head.setdefault("train_prior", not _features_are_fixed(run.cfg.model))
 
 

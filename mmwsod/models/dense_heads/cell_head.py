@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
+from mmdet.structures.bbox import bbox_overlaps
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
-from torchvision.ops import generalized_box_iou_loss
 
 from mmwsod.errors import UserError
 from mmwsod.models.samples import stop_unless_finite, to_original
@@ -84,10 +84,10 @@ class CellHead(nn.Module):
         background = torch.stack([self._background_weights(sample, logits) for sample in samples])
         class_weights = torch.where(owned, targets.class_weights[..., None], background[:, None])
         errors = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-        class_loss = (errors * (logits.sigmoid() - wanted).square() * class_weights).sum((1, 2))
+        class_loss = errors * (logits.sigmoid() - wanted).square() * class_weights
 
         wanted_boxes = boxes.gather(1, targets.owners[..., None].expand(-1, -1, 4))
-        box_loss = (generalized_box_iou_loss(predicted, wanted_boxes) * targets.box_weights).sum(1)
+        box_loss = (1 - bbox_overlaps(predicted, wanted_boxes, "giou", is_aligned=True)) * targets.box_weights
         total = targets.box_weights.sum().clamp(min=1)
         return dict(loss_cls=0.5 * class_loss.sum() / total, loss_bbox=2 * box_loss.sum() / total)
 

@@ -1,0 +1,14 @@
+# The `large` recipe: the default one with DINOv2-B, masks from more pixels, and a wider head trained for longer.
+_base_ = "cmil-retrain_dinov2-s_voc07.py"
+
+backbone = dict(model_name="vit_base_patch14_reg4_dinov2.lvd142m")
+selector = dict(model=dict(backbone=backbone, roi_head=dict(in_channels=768)))
+model = dict(
+    backbone=backbone,
+    neck=dict(in_channels=768, channels=128),
+    bbox_head=dict(in_channels=128, skip_channels=768),
+)
+train_cfg = dict(max_epochs=6)
+for loader in (_base_.selector.train_dataloader, _base_.selector.test_dataloader):
+    loader.dataset.pipeline[0].source.scale = 1.5
+del backbone, loader
