@@ -12,7 +12,7 @@ stages = [
     # A stock head trusts all its boxes alike, so it gets only the surer ones.
     dict(type="MineStage", name="mine", miner=dict(type="InstanceMiner", min_share=0.35)),
     dict(type="TrainStage", min_images_per_epoch=500),
-    dict(type="MineStage", name="label", miner=dict(type="InstanceMiner", min_share=0.35, max_inside=0.8)),
+    dict(type="MineStage", name="label", miner=dict(type="InstanceMiner", min_share=0.25, max_inside=0.8)),
 ]
 model = dict(roi_head=dict(bbox_head=dict(num_classes=20)))
 

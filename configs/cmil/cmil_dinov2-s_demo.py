@@ -1,4 +1,4 @@
-# The CPU recipe, cut down for the small and easy images of `mmwsod demo`.
+# C-MIL on DINOv2-S, cut down for the small and easy images of `mmwsod demo`.
 _base_ = "cmil_dinov2-s_voc07.py"
 
 _base_.stages[2].min_images = 1600

@@ -1,4 +1,4 @@
-# The recipe that is practical on a CPU: a light head and a class-map prior on cached DINOv2-S features.
+# C-MIL alone, practical on a CPU: a light head and a class-map prior on cached DINOv2-S features.
 _base_ = ["../_base_/default_runtime.py", "../_base_/datasets/voc07.py"]
 
 stages = [

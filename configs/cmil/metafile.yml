@@ -9,6 +9,12 @@ Collections:
     README: configs/cmil/README.md
 
 Models:
+  - Name: cmil-retrain_dinov2-s_voc07
+    In Collection: C-MIL
+    Config: configs/cmil/cmil-retrain_dinov2-s_voc07.py
+    Metadata:
+      Training Data: VOC2007 trainval, tags only
+      Epochs: 8
   - Name: cmil_dinov2-s_voc07
     In Collection: C-MIL
     Config: configs/cmil/cmil_dinov2-s_voc07.py

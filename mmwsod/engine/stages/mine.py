@@ -99,8 +99,8 @@ def log_scores(evaluator: Any, boxes: BoxSet) -> None:
     for metric in Evaluator(evaluator).metrics:
         metric.dataset_meta = dict(classes=boxes.classes)
         for image in boxes.images:
-            found = dict(bboxes=image.boxes, labels=image.labels, scores=image.scores)
-            found = {key: torch.from_numpy(values) for key, values in found.items()}
+            columns = dict(bboxes=image.boxes, labels=image.labels, scores=image.scores)
+            found = {key: torch.from_numpy(values) for key, values in columns.items()}
             metric.process({}, [dict(file_name=image.name, ori_shape=image.shape, pred_instances=found)])
         for name, value in metric.compute_metrics(metric.results).items():
             print_log(f"{metric.prefix}/{name}: {value:.4f}", "current")

@@ -41,7 +41,7 @@ class CellDetector(SingleStageDetector):
     ) -> None:
         super().__init__(**kwargs)
         self.window = window * (zoom + 2) // 3
-        self.log_scales = [math.log(scale) for scale in scales]
+        self.log_scales = math.log(scales[0]), math.log(scales[1])
         self.stretch = stretch
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict[str, Tensor]:

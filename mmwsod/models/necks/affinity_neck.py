@@ -78,4 +78,4 @@ class AffinityNeck(nn.Module):
         merged = merged + self.leave(merged)
         if not self.keep_input:
             return (merged,)
-        return merged, joined if len(maps) == 1 else torch.lerp(*joined.chunk(2, 1), 0.5)
+        return merged, joined if len(maps) == 1 else joined.unflatten(1, (2, -1)).mean(1)

@@ -150,7 +150,7 @@ class CMILRoIHead(BaseModule):
         proposals = image.sample.get("proposals")
         if proposals is None or "masks" not in proposals:
             return Regions(image.boxes / self.stride)
-        masks = functional.adaptive_avg_pool2d(proposals.masks / 255, image.maps.shape[1:])
+        masks = functional.adaptive_avg_pool2d(proposals.masks / 255, (image.maps.shape[1], image.maps.shape[2]))
         return Regions(image.boxes / self.stride, masks, proposals.scores)
 
     def class_maps(self, levels: Sequence[Tensor], samples: list[DetDataSample]) -> list[Tensor]:

@@ -1,0 +1,54 @@
+"""Fitting and scoring variants of a recipe over several seeds."""
+
+import argparse
+import statistics
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from mmwsod.apis import runs
+from mmwsod.apis.evaluate import evaluate
+from mmwsod.formats.coco import write_boxes
+from mmwsod.formats.data import read_tags
+from mmwsod.formats.images import image_shape, list_images, short_names
+from mmwsod.formats.labels import BoxSet, ImageBoxes
+
+
+def parser_for(description: str | None, seeds: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    for name in ("tags", "test_images", "truth"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--seeds", type=int, default=seeds)
+    return parser
+
+
+def compare(
+    arguments: argparse.Namespace, names: Iterable[str], train: Callable[[str, int], Path], title: str
+) -> None:
+    """Print a Markdown table of CorLoc on the training images and mAP on the test images.
+
+    ``train`` fits the named variant with a seed, and returns the run folder.
+    """
+    paths, classes = list_images(arguments.test_images.absolute()), read_tags(arguments.tags).classes
+    named = zip(short_names(paths), paths, strict=True)
+    unlabelled = BoxSet(classes, [ImageBoxes.from_rows(name, [], image_shape(path)) for name, path in named])
+    results: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
+    for seed in range(arguments.seeds):
+        for name, pairs in results.items():
+            run = train(name, seed)
+            write_boxes(run / "images.json", unlabelled)
+            dataset = dict(  # Tested, and not detected, so that the feature cache is used.
+                type="CocoDataset",
+                ann_file=str(run / "images.json"),
+                data_prefix=dict(img=str(arguments.test_images)),
+                metainfo=dict(classes=classes),
+            )
+            options = {"test_dataloader.dataset": dataset}
+            runs.test(run / "config.py", run / "model.pth", run, str(run / "test.json"), cfg_options=options)
+            training, test = (evaluate(run / file, arguments.truth) for file in ("boxes.json", "test.json"))
+            pairs.append((100 * training.mean_corloc, 100 * test.mean_ap))
+            print(f"{name}, seed {seed}: {pairs[-1][0]:.1f}, {pairs[-1][1]:.1f}", flush=True)
+
+    print(f"| {title} | CorLoc | mAP |\n|---|---|---|")
+    for name, pairs in results.items():
+        cells = (f"{statistics.fmean(it):.1f} ({min(it):.1f} to {max(it):.1f})" for it in zip(*pairs, strict=True))
+        print(f"| {' | '.join([name, *cells])} |")
