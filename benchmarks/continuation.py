@@ -1,4 +1,4 @@
-"""What continuation earns in the CPU recipe: the five schedules, the two switches and plain MIL.
+"""What continuation earns in `cmil_dinov2-s_voc07`: the five schedules, the two switches and plain MIL.
 
     python benchmarks/continuation.py TAGS TEST_IMAGES TRUTH [--seeds 2]
 

@@ -1,4 +1,4 @@
-# The CPU recipe with a one-block random transformer: seconds to run, and no download.
+# C-MIL on DINOv2-S with a one-block random transformer: seconds to run, and no download.
 _base_ = [__import__("mmwsod").config_path("cmil_dinov2-s_voc07")]
 
 model = dict(

@@ -20,15 +20,17 @@ class PointSegmenter:
     def __init__(self, model_name: str) -> None:
         from transformers import Sam2Config, Sam2Model, logging  # Takes seconds, and a warm cache never needs it.
 
+        verbosity = logging.get_verbosity()
         logging.set_verbosity_error()  # The published weights are of the video model, which it remarks on.
-        logging.disable_progress_bar()
         try:
             config = Sam2Config.from_pretrained(model_name)
             trunk = config.vision_config.backbone_config
             trunk.window_size_per_stage = [*trunk.window_size_per_stage[:2], *_WINDOWS]
             self.model = Sam2Model.from_pretrained(model_name, config=config)
-        except OSError as error:
-            raise UserError(f"Cannot load the mask model {model_name}: {str(error).splitlines()[0]}") from error
+        except (OSError, ImportError) as error:
+            raise UserError(f"Cannot load the mask model {model_name}: {' '.join(str(error).split())}") from error
+        finally:
+            logging.set_verbosity(verbosity)
         self.device = torch.device(get_device())
         self.model.to(self.device).eval().requires_grad_(False)
 

@@ -55,11 +55,11 @@ def test_a_box_that_is_mostly_cut_off_has_no_weight():
         assert moved.gt_instances.weights.tolist() == [weight]
 
 
-def test_background_counts_less_for_classes_that_tags_allow():
+def test_background_counts_less_for_a_tagged_class_and_not_for_an_unknown_one():
     head, levels = CellHead(3, 4, 4, 8, tagged_background=0.5), [torch.zeros(1, 4, 2, 2)] * 2
     torch.nn.init.zeros_(head.classify.bias)
     per_class = 0.5 * 4 * math.log(2) * 0.5**2
-    for tags, classes in ((None, 3), ([1, 0, -1], 2)):
+    for tags, classes in ((None, 3), ([1, 0, -1], 1.5)):
         losses = head.loss(levels, [sample_of([], [], tags)])
         assert (losses["loss_cls"].item(), losses["loss_bbox"].item()) == pytest.approx((classes * per_class, 0))
 

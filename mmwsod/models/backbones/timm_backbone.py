@@ -65,6 +65,8 @@ class TimmBackbone(nn.Module):
             self.model: Any = create_timm_model(model_name, pretrained, num_classes=0, **timm_arguments)
         if class_token and getattr(self.model, "cls_token", None) is None:
             raise UserError(f"backbone.class_token is set, but {model_name} has no class token.")
+        if zoom > 1 and not hasattr(self.model, "patch_embed"):
+            raise UserError(f"backbone.zoom is set, but {model_name} is not a transformer.")
         self.model.prune_intermediate_layers(self.out_indices, prune_head=True)
         for name in [""] if frozen else frozen_modules:
             self.model.get_submodule(name).requires_grad_(False)

@@ -31,8 +31,8 @@ class CellHead(nn.Module):
         in_channels: The channels of the first level.
         skip_channels: Those of the second, the backbone's own features, which add to the class scores.
         stride: Pixels per cell.
-        tagged_background: The weight of background cells for a class that the image's tags do not rule out,
-            since some of them are objects that mining missed.
+        tagged_background: The weight of background cells for a class that the image is tagged with, since
+            some of them are objects that mining missed. For a class whose tag is unknown it is 0.
         train_cfg: Unused. mmdet's detectors pass it.
         test_cfg: ``score_thr``, ``iou_threshold`` and ``max_per_img``.
     """
@@ -92,12 +92,9 @@ class CellHead(nn.Module):
         return dict(loss_cls=0.5 * class_loss.sum() / total, loss_bbox=2 * box_loss.sum() / total)
 
     def _background_weights(self, sample: DetDataSample, logits: Tensor) -> Tensor:
-        weights = logits.new_ones(self.num_classes)
-        return (
-            weights.masked_fill(sample.gt_tags.score >= 0, self.tagged_background)
-            if "gt_tags" in sample
-            else weights
-        )
+        if "gt_tags" not in sample:
+            return logits.new_ones(self.num_classes)
+        return (sample.gt_tags.score < 0) + (sample.gt_tags.score > 0) * self.tagged_background
 
     def predict(
         self, levels: Sequence[Tensor], samples: list[DetDataSample], rescale: bool = True

@@ -81,12 +81,16 @@ class ClassMapPrior(BaseModule):
     def _raw_maps(self, cells: Tensor) -> Tensor:
         return self.classify(cells).softmax(-1)[..., :-1]
 
+    def _training_scores(self, cells: Tensor, num_classes: int) -> Tensor:
+        if self.top_cells * num_classes >= len(cells):
+            return top_mean(self._raw_maps(self.dropout(cells)), self.top_cells)
+        with torch.no_grad():  # Only the best cells get a gradient, so only they go through the layer again.
+            best = self._raw_maps(cells).topk(self.top_cells, dim=0).indices
+        return self._raw_maps(self.dropout(cells[best])).diagonal(dim1=1, dim2=2).mean(0)
+
     def loss(self, maps: Tensor, class_token: Tensor | None, tags: Tensor, continuation_lambda: float) -> Tensor:
         cells = maps.detach().flatten(1).T
-        with torch.no_grad():  # Only the best cells get a gradient, so only they go through the layer again.
-            best = self._raw_maps(cells).topk(min(self.top_cells, len(cells)), dim=0).indices
-        scores = self._raw_maps(self.dropout(cells[best])).diagonal(dim1=1, dim2=2).mean(0)
-        loss = tag_cross_entropy(scores, tags)
+        loss = tag_cross_entropy(self._training_scores(cells, len(tags)), tags)
         if (weight := self.sparsity * (1 - self.continuation * continuation_lambda / _SPARSE_SHARE)) > 0:
             sampled = cells[torch.randint(len(cells), (_SAMPLED_CELLS,), device=cells.device)]
             loss = loss - weight / len(tags) * functional.log_softmax(self.classify(sampled), 1)[:, -1].mean()
