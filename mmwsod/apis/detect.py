@@ -21,6 +21,7 @@ from mmwsod.formats.coco import write_boxes
 from mmwsod.formats.files import atomic_path
 from mmwsod.formats.images import expand_images, image_shape, read_image, short_names
 from mmwsod.formats.labels import BoxSet
+from mmwsod.memory import reuse_freed_memory
 from mmwsod.parallel import ordered_map
 from mmwsod.progress import progress_bar
 from mmwsod.visualization.boxes import draw_boxes
@@ -45,6 +46,7 @@ class Detector:
         tta: bool = False,
         cfg_options: Mapping[str, Any] | None = None,
     ) -> None:
+        reuse_freed_memory()
         config, weights = _model_files(Path(model), checkpoint)
         cfg = load_config(config, cfg_options)
         state, classes = run_folder.load_model(weights)

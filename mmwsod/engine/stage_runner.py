@@ -13,6 +13,7 @@ from mmwsod.engine.stages.base import STAGES, BaseStage, CacheStage, NestingStag
 from mmwsod.errors import UserError
 from mmwsod.formats.cache import settings_digest, with_file_digests
 from mmwsod.formats.files import read_json, write_json
+from mmwsod.memory import reuse_freed_memory
 from mmwsod.progress import progress_bar, say
 
 
@@ -59,6 +60,7 @@ class StageRunner:
 
     def _start(self, *loaders: str) -> Run:
         cfg = Config(self.cfg.to_dict())
+        reuse_freed_memory()
         join_cpu_ranks(cfg)
         if cfg.get("launcher", "none") != "none" and not dist.is_distributed():
             dist.init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))

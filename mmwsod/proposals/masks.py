@@ -1,5 +1,6 @@
 """Mask proposals: regions that a promptable segmenter outlines."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +27,7 @@ from mmwsod.proposals.sources import ProposalSource
 _SHAPES = ((384, 512), (512, 384), (448, 448))
 _CELL = 16
 _MIN_MASK_PIXELS = 3
+_LOADING = threading.Lock()  # transformers patches torch while it loads a model.
 
 
 @TASK_UTILS.register_module()
@@ -43,7 +45,7 @@ class MaskProposals(ProposalSource):
         max_iou: A mask whose box overlaps a better one's by more than this is dropped.
     """
 
-    uses_all_cores = True
+    runs_a_model = True
     # Part of the cache key: raise it when the same arguments come to give other masks.
     revision = 1
 
@@ -109,7 +111,9 @@ class MaskProposals(ProposalSource):
         boxes, masks, quality = torch.zeros(0, 4), torch.zeros(0, *cells), torch.zeros(0)
         if points := self._points(image):
             pixels = resize_image(read_image(image), (round(rows * self.scale), round(columns * self.scale)))
-            logits, confidence = self._segmenter(pixels, torch.tensor(points))
+            with _LOADING:
+                segmenter = self._segmenter
+            logits, confidence = segmenter(pixels, torch.tensor(points))
             cut, stability = map(torch.cat, zip(*(cut_masks(logits, level) for level in self.levels), strict=True))
             if (kept := cut.sum((1, 2)) >= _MIN_MASK_PIXELS).any():
                 cut, confidence = cut[kept], confidence.repeat(len(self.levels))[kept]

@@ -6,7 +6,7 @@ from mmengine.device import get_device
 from torch import Tensor
 
 from mmwsod.errors import UserError
-from mmwsod.ops.precision import fast_precision
+from mmwsod.ops.precision import fast_precision, fused_attention_pays
 from mmwsod.ops.regions import cell_centres
 
 _MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
@@ -20,18 +20,19 @@ class PointSegmenter:
     def __init__(self, model_name: str) -> None:
         from transformers import Sam2Config, Sam2Model, logging  # Takes seconds, and a warm cache never needs it.
 
+        self.device = torch.device(get_device())
+        attention = "sdpa" if fused_attention_pays(self.device) else "eager"
         verbosity = logging.get_verbosity()
         logging.set_verbosity_error()  # The published weights are of the video model, which it remarks on.
         try:
             config = Sam2Config.from_pretrained(model_name)
             trunk = config.vision_config.backbone_config
             trunk.window_size_per_stage = [*trunk.window_size_per_stage[:2], *_WINDOWS]
-            self.model = Sam2Model.from_pretrained(model_name, config=config)
+            self.model = Sam2Model.from_pretrained(model_name, config=config, attn_implementation=attention)
         except (OSError, ImportError) as error:
             raise UserError(f"Cannot load the mask model {model_name}: {' '.join(str(error).split())}") from error
         finally:
             logging.set_verbosity(verbosity)
-        self.device = torch.device(get_device())
         self.model.to(self.device).eval().requires_grad_(False)
 
     def embed(self, image: np.ndarray) -> list[Tensor]:

@@ -15,11 +15,11 @@ from mmwsod.formats.files import atomic_path
 from mmwsod.formats.image_names import NameIndex
 from mmwsod.formats.images import image_shape, read_image
 from mmwsod.formats.proposal_files import StoredProposals, image_number, read_proposals
-from mmwsod.parallel import ordered_map
+from mmwsod.parallel import model_map, ordered_map
 
 
 class ProposalSource(ABC):
-    uses_all_cores = False
+    runs_a_model = False
 
     @abstractmethod
     def __call__(self, image: Path, position: int | None = None) -> np.ndarray:
@@ -39,7 +39,7 @@ class ProposalSource(ABC):
 
 def propose_all(jobs: Sequence[tuple[ProposalSource, Path, int]]) -> Iterator[np.ndarray]:
     """Each source's boxes for an image and its position, in order and on all cores."""
-    apply: Any = map if any(job[0].uses_all_cores for job in jobs) else ordered_map
+    apply: Any = model_map if any(job[0].runs_a_model for job in jobs) else ordered_map
     return apply(lambda job: job[0](*job[1:]), jobs)
 
 

@@ -16,7 +16,7 @@ from mmwsod.errors import UserError
 from mmwsod.formats.cache import cache_folder, with_file_digests
 from mmwsod.formats.files import atomic_path
 from mmwsod.ops.precision import fast_dtype
-from mmwsod.parallel import ordered_map
+from mmwsod.parallel import model_map
 
 # Part of the cache key: raise it when the same settings come to give other features.
 _REVISION = 1
@@ -63,14 +63,19 @@ class FeatureStage(CacheStage):
         preprocessor = MODELS.build(detector.data_preprocessor).to(device)
         backbone = MODELS.build(detector.backbone).to(device).eval()
         size = 1 if device.type == "cpu" else self.batch_size
-        for _, alike in itertools.groupby(ordered_map(_render, jobs), key=lambda loaded: loaded[0].shape):
-            while batch := list(itertools.islice(alike, size)):
-                images, paths = zip(*batch, strict=True)
-                levels = backbone(preprocessor(dict(inputs=list(images), data_samples=None))["inputs"])
-                for path, *its_levels in zip(paths, *(level.half().cpu() for level in levels), strict=True):
-                    with atomic_path(path) as temporary:
-                        save_features(temporary, its_levels)
-                    yield path
+
+        def fill(batch: list[tuple[View, str, Path]]) -> list[Path]:
+            images = [torch.from_numpy(view.render(image)).permute(2, 0, 1) for view, image, _ in batch]
+            levels = backbone(preprocessor(dict(inputs=images, data_samples=None))["inputs"])
+            paths = [path for *_, path in batch]
+            for path, *its_levels in zip(paths, *(level.half().cpu() for level in levels), strict=True):
+                with atomic_path(path) as temporary:
+                    save_features(temporary, its_levels)
+            return paths
+
+        groups = (list(alike) for _, alike in itertools.groupby(jobs, key=lambda job: job[0].shape))
+        batches = (group[at : at + size] for group in groups for at in range(0, len(group), size))
+        return itertools.chain.from_iterable(model_map(fill, batches))
 
     def configure(self, run: Run) -> None:
         detector, folder = _detector(run), _folder(run)
@@ -80,11 +85,6 @@ class FeatureStage(CacheStage):
         divisor = detector.data_preprocessor.get("pad_size_divisor", 1)
         detector.data_preprocessor = dict(type="CachedFeaturePreprocessor", pad_size_divisor=divisor)
         detector.backbone = dict(type="CachedBackbone")
-
-
-def _render(job: tuple[View, str, Path]) -> tuple[torch.Tensor, Path]:
-    view, image, path = job
-    return torch.from_numpy(view.render(image)).permute(2, 0, 1), path
 
 
 def _detector(run: Run) -> Any:

@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from mmdet.registry import MODELS
+from mmengine.device import get_device
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mmwsod.errors import UserError
-from mmwsod.ops.precision import fast_precision
+from mmwsod.ops.precision import fast_precision, fused_attention_pays
 from mmwsod.ops.tiles import join_tiles, split_tiles, tile_count
 
 _MAX_TILE_CELLS = 16
@@ -70,6 +71,10 @@ class TimmBackbone(nn.Module):
         self.model.prune_intermediate_layers(self.out_indices, prune_head=True)
         for name in [""] if frozen else frozen_modules:
             self.model.get_submodule(name).requires_grad_(False)
+        if frozen and not fused_attention_pays(torch.device(get_device())):
+            for module in self.model.modules():
+                if hasattr(module, "fused_attn"):
+                    module.fused_attn = False
         if frozen:
             self._register_state_dict_hook(_drop_own_weights)
             self._register_load_state_dict_pre_hook(self._supply_own_weights)
