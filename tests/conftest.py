@@ -37,6 +37,13 @@ def _seeded():
 
 
 @pytest.fixture
+def float32_only(monkeypatch):
+    """Hardware with no bfloat16, for exact comparisons."""
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False, raising=False)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: (7, 0))
+
+
+@pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("MMWSOD_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"

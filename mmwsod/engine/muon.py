@@ -6,6 +6,8 @@ import torch
 from mmdet.registry import OPTIMIZERS
 from torch import Tensor
 
+from mmwsod.ops.precision import fast_dtype
+
 
 def orthogonalise(matrix: Tensor) -> Tensor:
     """Bring the singular values near 1, by five Newton-Schulz steps with the coefficients of Muon."""
@@ -21,7 +23,7 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 class MuonAdamW(torch.optim.AdamW):
     """Muon (Jordan et al., 2024) for convolution kernels, and AdamW for all else.
 
-    torch's own Muon refuses kernels, and computes in bfloat16, which many CPUs only emulate.
+    torch's own Muon refuses kernels, and computes in bfloat16 even on CPUs that only emulate it.
 
     Args:
         params: The parameters.
@@ -46,6 +48,7 @@ class MuonAdamW(torch.optim.AdamW):
                     state.update(step=torch.zeros(()), momentum=torch.zeros_like(kernel))
                 ahead = kernel.grad.lerp(state["momentum"].lerp_(kernel.grad, 0.1), 0.9)
                 kernel.mul_(1 - rate * group["weight_decay"])
-                kernel.sub_(orthogonalise(ahead.flatten(1)).reshape(kernel.shape), alpha=rate)
+                update = orthogonalise(ahead.flatten(1).to(fast_dtype(kernel.device)))
+                kernel.sub_(update.reshape(kernel.shape), alpha=rate)
                 kernel.grad = None  # AdamW passes over it.
         super().step()

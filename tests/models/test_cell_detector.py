@@ -94,6 +94,7 @@ def test_it_learns_to_find_blocks_in_new_scenes():
 def test_a_step_stays_on_its_device_and_needs_no_values_on_the_host(monkeypatch):
     for module in ("dense_heads.cell_head", "necks.affinity_neck"):
         monkeypatch.setattr(f"mmwsod.models.{module}.full_precision", lambda _: torch.enable_grad())
+    monkeypatch.setattr("mmwsod.models.necks.affinity_neck.fast_precision", lambda _: torch.enable_grad())
     samples = [sample_of([8.0, 8, 40, 40], [1], [-1, 1]).to("meta"), sample_of([], []).to("meta")]
     losses = build(window=6).to("meta").loss([torch.empty(2, 4, 12, 12, device="meta")], samples)
     assert {loss.device.type for loss in losses.values()} == {"meta"}
@@ -122,7 +123,7 @@ def test_orthogonalise_keeps_the_directions_and_evens_the_sizes(shape):
     torch.testing.assert_close(inner, inner.diag().diag(), atol=1e-4, rtol=0)
 
 
-def test_muon_moves_kernels_and_adamw_the_rest_also_after_a_reload():
+def test_muon_moves_kernels_and_adamw_the_rest_also_after_a_reload(float32_only):
     layer = torch.nn.Conv2d(2, 3, 1)
     optimizer, kernel, bias = MuonAdamW(layer.parameters(), 0.1, 2, 0.5), layer.weight.clone(), layer.bias.clone()
     gradient = torch.randn_like(kernel)

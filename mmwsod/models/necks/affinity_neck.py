@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from mmwsod.errors import UserError
 from mmwsod.ops.affinity import neighbour_cosines
-from mmwsod.ops.precision import full_precision
+from mmwsod.ops.precision import fast_dtype, fast_precision, full_precision
 
 
 def _layer(in_channels: int, out_channels: int, size: int = 3, stride: int = 1) -> nn.Module:
@@ -21,7 +21,8 @@ def _layer(in_channels: int, out_channels: int, size: int = 3, stride: int = 1) 
 class AffinityNeck(nn.Module):
     """One map at the backbone's stride, from the cells' features and their likeness to their neighbours.
 
-    Most layers run at a half or a quarter of that resolution, where they are cheap and see far.
+    Most layers run at a half or a quarter of that resolution, where they are cheap and see far. It trains in
+    the device's fast precision.
 
     Args:
         in_channels: The backbone's channels.
@@ -61,12 +62,19 @@ class AffinityNeck(nn.Module):
             *(functional.interpolate(one, levels[0].shape[2:]) for one in levels[1 : self.num_maps]),
         ]
         joined = torch.cat(maps, 1) if len(maps) > 1 else maps[0]
-        joined = joined.contiguous(memory_format=torch.channels_last)
-        with torch.no_grad(), full_precision(joined.device):
-            likeness = (neighbour_cosines(joined.float(), self.distances) - 0.3) * 10  # As large as the features.
-        fine = self.enter(
-            torch.cat([self.dropout(joined), likeness.contiguous(memory_format=torch.channels_last)], 1)
-        )
+        dtype = fast_dtype(joined.device) if self.training else torch.float32
+        cells = joined.to(dtype, memory_format=torch.channels_last)
+        with torch.no_grad(), full_precision(cells.device):
+            likeness = (neighbour_cosines(cells, self.distances) - 0.3) * 10  # As large as the features.
+        cues = torch.cat([self.dropout(cells), likeness.contiguous(memory_format=torch.channels_last)], 1)
+        with (fast_precision if self.training else full_precision)(cells.device):
+            merged = self._merge(cues).float()
+        if not self.keep_input:
+            return (merged,)
+        return merged, joined if len(maps) == 1 else joined.unflatten(1, (2, -1)).mean(1)
+
+    def _merge(self, cues: Tensor) -> Tensor:
+        fine = self.enter(cues)
         middle = self.down[0](fine)
         middle = middle + self.deepen[0](middle)
         merged = self.down[1](middle)
@@ -75,7 +83,4 @@ class AffinityNeck(nn.Module):
         for layer, finer in zip(self.up, (middle, fine), strict=True):
             merged = finer + functional.interpolate(merged, finer.shape[2:], mode="bilinear")
             merged = merged + layer(merged)
-        merged = merged + self.leave(merged)
-        if not self.keep_input:
-            return (merged,)
-        return merged, joined if len(maps) == 1 else joined.unflatten(1, (2, -1)).mean(1)
+        return merged + self.leave(merged)
