@@ -3,7 +3,6 @@ import torch
 from mmdet.registry import MODELS
 
 from mmwsod import UserError
-from mmwsod.models.roi_heads.priors import Regions
 from tests.helpers import CMIL_RECIPES, make_sample, random_boxes, small_config
 
 BOXES = random_boxes(30)
@@ -69,7 +68,7 @@ def test_prediction_is_the_mean_of_the_branches_times_the_prior(chosen):
     ((_, scores),) = head.score_proposals([maps], [make_sample(BOXES)])
     features = head.region_features(maps[0], BOXES, 8, False)[0]
     each = [head.branches[index](features)[0].softmax(1)[:, :3] for index in chosen or (0, 1)]
-    box_prior, image_prior = head.prior(maps[0], None, Regions(BOXES / 8))
+    box_prior, image_prior = head.prior(maps[0], None, BOXES / 8)
     torch.testing.assert_close(scores, sum(each) / len(each) * box_prior * image_prior)
 
 
@@ -99,3 +98,8 @@ def test_nan_names_the_image(recipe):
 def test_wrong_settings_name_their_key(options, tags, message):
     with pytest.raises(UserError, match=message):
         build_head(**options).loss([torch.randn(1, 4, 8, 8)], [make_sample(BOXES, tags)])
+
+
+def test_the_mask_prior_refuses_plain_boxes():
+    with pytest.raises(UserError, match="prior needs masks"):
+        build_head(prior=dict(type="MaskPrior")).loss([torch.randn(1, 4, 8, 8)], [make_sample(BOXES, [1, -1, 1])])

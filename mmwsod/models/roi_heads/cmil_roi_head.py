@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mmwsod.errors import UserError
-from mmwsod.models.roi_heads.priors import Regions
 from mmwsod.models.samples import stop_unless_finite
 from mmwsod.ops.detections import select_detections
 from mmwsod.ops.precision import full_precision
@@ -144,14 +143,15 @@ class CMILRoIHead(BaseModule):
         if self.prior is None:
             return image.boxes.new_ones(len(image.boxes), self.num_classes), image.boxes.new_ones(self.num_classes)
         with full_precision(image.maps.device):
-            return self.prior(image.maps, image.class_token, self._regions(image))
+            return self.prior(image.maps, image.class_token, image.boxes / self.stride, *self._masks(image))
 
-    def _regions(self, image: _Image) -> Regions:
-        proposals = image.sample.get("proposals")
-        if proposals is None or "masks" not in proposals:
-            return Regions(image.boxes / self.stride)
+    def _masks(self, image: _Image) -> tuple[Tensor, ...]:
+        if not getattr(self.prior, "needs_masks", False):
+            return ()
+        if "masks" not in (proposals := image.sample.get("proposals", ())):
+            raise UserError("roi_head.prior needs masks. Give LoadRegionProposals the source MaskProposals.")
         masks = functional.adaptive_avg_pool2d(proposals.masks / 255, (image.maps.shape[1], image.maps.shape[2]))
-        return Regions(image.boxes / self.stride, masks, proposals.scores)
+        return masks, proposals.scores
 
     def class_maps(self, levels: Sequence[Tensor], samples: list[DetDataSample]) -> list[Tensor]:
         """For each image, the prior's maps (K, H, W) of the classes that its tags say are present."""
@@ -169,8 +169,9 @@ class CMILRoIHead(BaseModule):
         tags, present = self._tags(image.sample)
         losses = {}
         if self.train_prior:
+            schedule = [continuation_lambda] if getattr(self.prior, "continuation", False) else []
             with full_precision(image.maps.device):
-                losses["loss_prior"] = self.prior.loss(image.maps, image.class_token, tags, continuation_lambda)
+                losses["loss_prior"] = self.prior.loss(image.maps, image.class_token, tags, *schedule)
         if self.scorer is None:
             return losses
         features, contrast = self._features(image, for_scorer=True)

@@ -1,10 +1,12 @@
 """Priors: a belief, from outside the head, about which regions are whole objects of which class.
 
-A prior has ``loss(maps, class_token, tags, continuation_lambda)`` and ``forward(maps, class_token, regions)``.
-It gets one image's ``maps`` (D, H, W), and returns (N, C) region scores and (C,) image scores, all in [0, 1].
+A prior has ``loss(maps, class_token, tags)`` and ``forward(maps, class_token, boxes)``. It gets one image's
+``maps`` (D, H, W) and its boxes in cell units, and returns (N, C) box scores and (C,) image scores, all in [0, 1].
+If it sets ``continuation``, its loss also gets lambda. If it sets ``needs_masks``, ``forward`` also gets each
+cell's coverage (N, H, W) and each mask's quality (N,).
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from mmdet.registry import MODELS
@@ -12,21 +14,12 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mmwsod.errors import UserError
 from mmwsod.ops.class_maps import box_fit, clean_maps, salience, soft_threshold, top_mean
 from mmwsod.ops.masks import mask_fit, twin_share
 from mmwsod.ops.tag_losses import tag_cross_entropy
 
 _SPARSE_SHARE = 0.4
 _SAMPLED_CELLS = 64
-
-
-class Regions(NamedTuple):
-    """Boxes (N, 4) in cell units. Mask proposals add each cell's coverage (N, H, W) and a quality (N,)."""
-
-    boxes: Tensor
-    masks: Tensor | None = None
-    quality: Tensor | None = None
 
 
 @MODELS.register_module()
@@ -88,7 +81,9 @@ class ClassMapPrior(BaseModule):
             best = self._raw_maps(cells).topk(self.top_cells, dim=0).indices
         return self._raw_maps(self.dropout(cells[best])).diagonal(dim1=1, dim2=2).mean(0)
 
-    def loss(self, maps: Tensor, class_token: Tensor | None, tags: Tensor, continuation_lambda: float) -> Tensor:
+    def loss(
+        self, maps: Tensor, class_token: Tensor | None, tags: Tensor, continuation_lambda: float = 0
+    ) -> Tensor:
         cells = maps.detach().flatten(1).T
         loss = tag_cross_entropy(self._training_scores(cells, len(tags)), tags)
         if (weight := self.sparsity * (1 - self.continuation * continuation_lambda / _SPARSE_SHARE)) > 0:
@@ -109,12 +104,14 @@ class ClassMapPrior(BaseModule):
         clean = clean_maps(raw, cells, class_token, self.temperature)
         return clean.T.unflatten(1, maps.shape[1:]), top_mean(raw, self.top_cells)
 
-    def forward(self, maps: Tensor, class_token: Tensor | None, regions: Regions) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, maps: Tensor, class_token: Tensor | None, boxes: Tensor, *masks: Tensor
+    ) -> tuple[Tensor, Tensor]:
         clean, image_scores = self.class_maps(maps, class_token)
-        return self._fit(clean, maps, regions), image_scores
+        return self._fit(clean, maps, boxes, *masks), image_scores
 
-    def _fit(self, clean: Tensor, maps: Tensor, regions: Regions) -> Tensor:
-        return box_fit(soft_threshold(clean, self.threshold, self.softness), regions.boxes)
+    def _fit(self, clean: Tensor, maps: Tensor, boxes: Tensor, *masks: Tensor) -> Tensor:
+        return box_fit(soft_threshold(clean, self.threshold, self.softness), boxes)
 
 
 @MODELS.register_module()
@@ -125,8 +122,9 @@ class MaskPrior(ClassMapPrior):
     are for boxes only.
     """
 
-    def _fit(self, clean: Tensor, maps: Tensor, regions: Regions) -> Tensor:
-        if regions.masks is None or regions.quality is None:
-            raise UserError("MaskPrior needs masks. Give LoadRegionProposals the source MaskProposals.")
-        grouped = twin_share(clean, regions.masks, regions.quality, maps)
-        return mask_fit(clean, regions.masks) * regions.quality[:, None] * (1 - 0.8 * grouped)
+    needs_masks = True
+
+    def _fit(self, clean: Tensor, maps: Tensor, boxes: Tensor, *masks: Tensor) -> Tensor:
+        coverage, quality = masks
+        grouped = twin_share(clean, coverage, quality, maps)
+        return mask_fit(clean, coverage) * quality[:, None] * (1 - 0.8 * grouped)

@@ -4,8 +4,6 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torchvision.ops import box_iou
 
-from mmwsod.models.roi_heads.priors import Regions
-
 
 @MODELS.register_module()
 class CentrePrior(nn.Module):
@@ -16,8 +14,7 @@ class CentrePrior(nn.Module):
         self.num_classes = num_classes
         self.margin = margin
 
-    def forward(self, maps: Tensor, class_token: Tensor | None, regions: Regions) -> tuple[Tensor, Tensor]:
-        boxes = regions.boxes
+    def forward(self, maps: Tensor, class_token: Tensor | None, boxes: Tensor) -> tuple[Tensor, Tensor]:
         height, width = maps.shape[1:]
         near, far = self.margin, 1 - self.margin
         centre = boxes.new_tensor([[near * width, near * height, far * width, far * height]])
