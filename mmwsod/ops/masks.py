@@ -46,6 +46,22 @@ def mask_boxes(masks: Tensor, stray: float = 0.001) -> Tensor:
     return torch.stack([*starts, *ends], 1).clamp(max=1)
 
 
+def figure_boxes(masks: Tensor, boxes: Tensor) -> Tensor:
+    """``boxes`` (N, 4), as shares of the sides, but a mask (N, H, W) of the ground gets the box of its holes.
+
+    Around a lone object, such as an aeroplane in the sky, a class map is often higher on the plain ground than on
+    the object. Ground is what covers most of the border, one cell in, since masks fade at the very edge.
+    """
+    inner = masks[:, 1:-1, 1:-1]
+    holes = functional.pad(1 - inner, (1, 1, 1, 1))
+    is_ground = (_border_share(inner) > 0.8) & (holes.sum((1, 2)) > 0.25)
+    return torch.where(is_ground[:, None], mask_boxes(holes, stray=0.02), boxes)
+
+
+def _border_share(masks: Tensor) -> Tensor:
+    return torch.cat([masks[:, 0], masks[:, -1], masks[:, :, 0], masks[:, :, -1]], 1).mean(1)
+
+
 def cut_masks(logits: Tensor, level: float) -> tuple[Tensor, Tensor]:
     """Masks (N, H, W) above a logit, and their stability (N,): the area half a logit up over that half down."""
     inner, outer = ((logits > level + shift).sum((1, 2)) for shift in (0.5, -0.5))
@@ -57,9 +73,8 @@ def mask_quality(masks: Tensor, boxes: Tensor, stability: Tensor, confidence: Te
 
     The mask model's own ``confidence`` only weights the votes. By itself it prefers parts to wholes.
     """
-    border = torch.cat([masks[:, 0], masks[:, -1], masks[:, :, 0], masks[:, :, -1]], 1).mean(1)
     votes = box_iou(boxes, boxes).pow(4) @ confidence + 0.1
-    return stability * (1 - border).sqrt() * (votes / votes.max()).pow(0.15)
+    return stability * (1 - _border_share(masks)).sqrt() * (votes / votes.max()).pow(0.15)
 
 
 def mask_fit(maps: Tensor, masks: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from mmwsod.formats.cache import cache_entry, cache_folder, file_digest, setting
 from mmwsod.formats.files import atomic_path
 from mmwsod.formats.images import image_shape, nearest_shape, read_image, resize_image
 from mmwsod.formats.prompts import read_prompts
-from mmwsod.ops.masks import cut_masks, mask_boxes, mask_quality
+from mmwsod.ops.masks import cut_masks, figure_boxes, mask_boxes, mask_quality
 from mmwsod.ops.precision import fast_dtype
 from mmwsod.ops.regions import cell_centres
 from mmwsod.proposals.sam import PointSegmenter
@@ -102,7 +102,10 @@ class MaskProposals(ProposalSource):
             with atomic_path(entry) as temporary:
                 np.savez_compressed(temporary, **self._segment(image))
         with np.load(entry) as stored:
-            return dict(stored)
+            regions = dict(stored)
+        sides = torch.tensor(image_shape(image)[::-1] * 2)
+        boxes = figure_boxes(torch.from_numpy(regions["masks"]) / 255, torch.from_numpy(regions["boxes"]) / sides)
+        return regions | dict(boxes=(boxes * sides).numpy())
 
     def _segment(self, image: Path) -> dict[str, Any]:
         height, width = image_shape(image)

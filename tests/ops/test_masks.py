@@ -3,7 +3,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmwsod.ops.masks import cut_masks, mask_boxes, mask_fit, mask_quality, spread_prompts, twin_share
+from mmwsod.ops.masks import (
+    cut_masks,
+    figure_boxes,
+    mask_boxes,
+    mask_fit,
+    mask_quality,
+    spread_prompts,
+    twin_share,
+)
 
 
 def blocks(*boxes, size=20):
@@ -23,6 +31,14 @@ def test_a_stray_pixel_does_not_stretch_a_large_masks_box():
     mask = blocks((10, 10, 50, 50), size=100)
     mask[0, 90, 90] = 1
     assert mask_boxes(mask).tolist() == [pytest.approx([0.1, 0.1, 0.5, 0.5])]
+
+
+def test_only_ground_takes_the_box_of_its_hole():
+    whole, hole, lower = blocks((0, 0, 20, 20), (4, 6, 9, 12), (0, 5, 20, 20))
+    faded = blocks((1, 1, 19, 19))[0]
+    masks = torch.stack([whole - hole, faded - hole, whole, lower - hole])
+    expected = torch.tensor([[4.0, 6, 9, 12], [4, 6, 9, 12], [0, 0, 20, 20], [0, 5, 20, 20]])
+    torch.testing.assert_close(figure_boxes(masks, mask_boxes(masks)) * 20, expected)
 
 
 def test_cut_masks():

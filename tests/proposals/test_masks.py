@@ -50,6 +50,14 @@ def test_boxes_and_masks_are_in_place_and_cached(tmp_path, empty_cache, calls, z
     assert np.array_equal(regions["masks"][1], expected)
 
 
+def test_a_mask_of_the_ground_is_boxed_at_its_hole(tmp_path, empty_cache, calls, monkeypatch):
+    logits = torch.full((3, 96, 128), 9.0)
+    logits[:, 24:48, 64:96] = -9
+    monkeypatch.setattr(PointSegmenter, "__call__", lambda *_: (logits, torch.ones(3)))
+    image, source = prompted(tmp_path, [[0.1, 0.1]])
+    assert MaskProposals(prompts=source["prompts"])(image).tolist() == [[40, 15, 60, 30]]
+
+
 def test_other_points_are_another_cache_entry(tmp_path, empty_cache, calls):
     for x in (0.5, 0.25):
         image, source = prompted(tmp_path, [[x, 0.25]])
