@@ -2,7 +2,8 @@
 
     python benchmarks/ablation.py TAGS TEST_IMAGES TRUTH [--seeds 3] [--only NAME...]
 
-Prints a Markdown table of CorLoc on the training images and mAP on the test images.
+Prints a Markdown table of CorLoc on the training images and mAP on the test images. Only the variants within
+2 points of the first get more than one seed.
 """
 
 import tempfile
@@ -94,7 +95,7 @@ def main() -> None:
             recipe = "no-masks" if name == "No masks" else "default"
             return fit(arguments.tags, folder, recipe, cfg_options=options, overwrite=True).folder
 
-        compare(arguments, arguments.only, train, "Variant")
+        compare(arguments, arguments.only, train, "Variant", clear_gap=2)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Fitting and scoring variants of a recipe over several seeds."""
 
 import argparse
+import math
 import statistics
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -22,18 +23,26 @@ def parser_for(description: str | None, seeds: int) -> argparse.ArgumentParser:
 
 
 def compare(
-    arguments: argparse.Namespace, names: Iterable[str], train: Callable[[str, int], Path], title: str
+    arguments: argparse.Namespace,
+    names: Iterable[str],
+    train: Callable[[str, int], Path],
+    title: str,
+    clear_gap: float = math.inf,
 ) -> None:
     """Print a Markdown table of CorLoc on the training images and mAP on the test images.
 
-    ``train`` fits the named variant with a seed, and returns the run folder.
+    ``train`` fits the named variant with a seed, and returns the run folder. A variant whose first mAP is
+    ``clear_gap`` points from the first variant's gets no more seeds.
     """
     paths, classes = list_images(arguments.test_images.absolute()), read_tags(arguments.tags).classes
     named = zip(short_names(paths), paths, strict=True)
     unlabelled = BoxSet(classes, [ImageBoxes.from_rows(name, [], image_shape(path)) for name, path in named])
     results: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
+    baseline = next(iter(results.values()))
     for seed in range(arguments.seeds):
         for name, pairs in results.items():
+            if seed and abs(pairs[0][1] - baseline[0][1]) >= clear_gap:
+                continue
             run = train(name, seed)
             write_boxes(run / "images.json", unlabelled)
             dataset = dict(  # Tested, and not detected, so that the feature cache is used.
@@ -50,5 +59,9 @@ def compare(
 
     print(f"| {title} | CorLoc | mAP |\n|---|---|---|")
     for name, pairs in results.items():
-        cells = (f"{statistics.fmean(it):.1f} ({min(it):.1f} to {max(it):.1f})" for it in zip(*pairs, strict=True))
-        print(f"| {' | '.join([name, *cells])} |")
+        print(f"| {' | '.join([name, *map(_summary, zip(*pairs, strict=True))])} |")
+
+
+def _summary(values: tuple[float, ...]) -> str:
+    spread = f" ({min(values):.1f} to {max(values):.1f})" if len(values) > 1 else ""
+    return f"{statistics.fmean(values):.1f}{spread}"
