@@ -31,7 +31,7 @@ _EXPORTING_PACKAGES = ("proposals", "datasets", "models", "evaluation", "engine"
 _ALIASES = {
     "default": "cmil-retrain_dinov2-s_voc07",
     "large": "cmil-retrain_dinov2-b_voc07",
-    "no-masks": "cmil-retrain-no-masks_dinov2-s_voc07",
+    "no-masks": "cmil-no-masks_dinov2-s_voc07",
 }
 
 
@@ -51,11 +51,13 @@ def config_path(name: str) -> str:
     raise UserError(f"No config is called {name!r}. Shipped: {shipped}.")
 
 
-def selector_from(recipe: str) -> dict[str, Any]:
-    """A C-MIL config, by shipped name or path, as the ``selector`` of a config that retrains on its boxes."""
+def selector_from(recipe: Any) -> dict[str, Any]:
+    """A C-MIL ``Config``, or its shipped name or path, as the ``selector`` of a config that retrains."""
     from mmengine import Config
 
-    cfg = Config.fromfile(recipe if Path(recipe).is_file() else config_path(recipe)).to_dict()
+    if not isinstance(recipe, Config):
+        recipe = Config.fromfile(recipe if Path(recipe).is_file() else config_path(recipe))
+    cfg = recipe.to_dict()
     keys = ("stages", "model", "custom_hooks", "train_cfg", "param_scheduler", "optim_wrapper")
     selector = {key: cfg[key] for key in (*keys, "train_dataloader", "test_dataloader") if key in cfg}
     for key in ("train_dataloader", "test_dataloader"):  # The images and tags are the outer config's.

@@ -12,7 +12,7 @@ from mmwsod.apis.configs import load_config, with_options
 from mmwsod.apis.detect import Detector
 from mmwsod.apis.evaluate import Scores, evaluate
 from mmwsod.apis.runs import train
-from mmwsod.datasets.pipelines import inner_datasets, nested_configs, prediction_pipeline, without
+from mmwsod.datasets.pipelines import inner_datasets, nested_configs, prediction_pipeline, type_name, without
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.zoom import set_zoom
 from mmwsod.errors import UserError
@@ -124,7 +124,7 @@ def _refuse_to_replace(folder: Path, cfg: Config, stored: dict[str, Any]) -> Non
 def _settings(cfg: Config) -> str:
     """What the user chose, less what a run then chose from the data."""
     cfg = load_config(cfg)
-    if cfg.get("selector"):
+    if any(type_name(stage) == "ZoomStage" for stage in cfg.get("stages", ())):
         set_zoom(cfg, 1)
     return run_folder.config_text(cfg)
 

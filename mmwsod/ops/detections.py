@@ -6,6 +6,7 @@ from torch.nn import functional
 from torchvision.ops import batched_nms, box_iou
 
 from mmwsod.ops.instances import containment
+from mmwsod.ops.regions import mean_boxes
 
 # Bounds the cost of NMS when a model is unsure and nearly every score passes the threshold.
 _MAX_CANDIDATES = 4000
@@ -37,6 +38,17 @@ def select_detections(
     kept = batched_nms(boxes[rows], ranks, columns, iou_threshold)[:max_per_img]
     kept = kept[scores[rows[kept], columns[kept]].argsort(descending=True, stable=True)]
     return boxes[rows[kept]], scores[rows[kept], columns[kept]], classes[columns[kept]]
+
+
+def average_proposals(found: Tensor, values: Tensor, boxes: Tensor, scores: Tensor, min_iou: float) -> Tensor:
+    """Each of the boxes ``found`` (K, 4), whose scores are ``values``, as a mean of the proposals around it.
+
+    ``scores`` (K, N) are those of ``boxes`` (N, 4) for each one's class, and weigh as their cubes. A proposal that
+    scores higher belongs to a better detection, and has no vote.
+    """
+    shares = (scores / values[:, None].clamp(min=1e-30)).clamp(min=0)
+    voting = (box_iou(found, boxes) > min_iou) & (shares <= 1)
+    return mean_boxes(torch.where(voting, shares**3, 0), boxes, found)
 
 
 def vote_detections(

@@ -5,6 +5,7 @@ from torch import Tensor
 from torchvision.ops import box_area, box_iou
 
 from mmwsod.ops.pseudo_labels import Anchors
+from mmwsod.ops.regions import mean_boxes
 
 _TINY = 1e-9
 # Each round settles one more link in a chain of overlapping boxes. Real chains are shorter than this.
@@ -52,6 +53,5 @@ def snap_boxes(boxes: Tensor, candidates: Tensor, merits: Tensor) -> tuple[Tenso
     """
     overlaps = box_iou(boxes, candidates).nan_to_num()
     weights = (overlaps > 0.4) * (overlaps * merits).square()
-    total = weights.sum(1, keepdim=True)
-    targets = torch.where(total > _TINY, weights @ candidates / total.clamp(min=_TINY), boxes)
+    targets = mean_boxes(weights, candidates, boxes)
     return boxes.lerp(targets, 0.8), ((overlaps.square() * merits).amax(1) + 0.02).clamp(max=1).pow(0.4)

@@ -13,6 +13,12 @@ def cell_centres(height: int, width: int, device: torch.device | None = None) ->
     return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), 2).flatten(0, 1)
 
 
+def mean_boxes(weights: Tensor, boxes: Tensor, otherwise: Tensor) -> Tensor:
+    """A mean of ``boxes`` (N, 4) for each row of ``weights`` (K, N), or ``otherwise`` for a row of zeros."""
+    total = weights.sum(1, keepdim=True)
+    return torch.where(total > 1e-9, weights @ boxes / total.clamp(min=1e-9), otherwise)
+
+
 def scale_boxes(boxes: Tensor, factor: float) -> Tensor:
     """Scale about each box's centre, without clipping."""
     margins = (boxes[:, 2:] - boxes[:, :2]) * ((factor - 1) / 2)

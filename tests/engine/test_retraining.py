@@ -21,7 +21,17 @@ from mmwsod.formats.coco import read_boxes
 from mmwsod.formats.data import read_tags
 from mmwsod.formats.labels import PRESENT, ImageBoxes
 from mmwsod.models import InstanceMiner
-from tests.helpers import REPOSITORY, assert_same_weights, free_port, logged, run_process, weights, write_coco
+from tests.helpers import (
+    REPOSITORY,
+    assert_same_weights,
+    free_port,
+    logged,
+    run_process,
+    shorten,
+    small_config,
+    weights,
+    write_coco,
+)
 
 
 def assert_boxes_follow_the_tags(path, table):
@@ -105,6 +115,16 @@ def test_small_objects_in_large_images_are_zoomed(shapes, tiny_default, retraine
     assert boxes.min() >= 0 and 70 < boxes.max() <= 84
     with pytest.raises(UserError, match="does not fit this config"):
         runs.test(retrained_run / "config.py", tmp_path / "model.pth", tmp_path / "test")
+
+
+def test_a_recipe_with_no_selector_zooms_itself(shapes, tmp_path, monkeypatch):
+    monkeypatch.setattr(ObjectSizeStage, "read", lambda self, run, maps: [0.01] * len(maps))
+    shorten(small_config("no-masks"), sam=None).dump(tmp_path / "recipe.py")
+    for _ in range(2):
+        fit(shapes / "tags.csv", tmp_path / "run", tmp_path / "recipe.py", cfg_options={"stages.0.min_spare": 1})
+    assert Config.fromfile(tmp_path / "run" / "config.py").model.backbone.zoom == 2
+    assert_boxes_follow_the_tags(tmp_path / "run" / "boxes.json", shapes / "tags.csv")
+    assert detect(tmp_path / "run", shapes / "test").images[0].boxes.max() <= 84
 
 
 def test_images_with_no_pixels_to_spare_are_not_measured(retrained_run):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mmwsod.ops.detections import select_detections, vote_detections
+from mmwsod.ops.detections import average_proposals, select_detections, vote_detections
 from tests.helpers import EXAMPLE_BOXES
 
 SCORES = torch.tensor([[0.9, 0, 0], [0.8, 0, 0], [0.7, 0, 0.75], [0, 0.01, 0], [0, 0, 0], [0, 0, 0]])
@@ -23,6 +23,14 @@ def test_selection(limit, present, expected):
     assert boxes.tolist() == [EXAMPLE_BOXES[box].tolist() for box, _ in expected]
     assert scores.tolist() == [SCORES[pair].item() for pair in expected]
     assert labels.tolist() == [label for _, label in expected]
+
+
+def test_averaging_proposals_by_hand():
+    boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 19], [0, 0, 3, 3], [0, 0, 10, 11]])
+    scores = torch.tensor([[0.8, 0.4, 0.7, 0.9], [0, 0, 0, 0]])
+    found = average_proposals(boxes[:2], torch.tensor([0.8, 0]), boxes, scores, 0.4)
+    # The second has an eighth of the first's weight, the third is too far, and the last is better.
+    assert found.tolist() == [pytest.approx([0, 0, 10, 11]), [0, 0, 10, 19]]
 
 
 def test_voting_by_hand():

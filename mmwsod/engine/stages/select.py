@@ -2,15 +2,22 @@
 
 from mmengine import Config
 
+from mmwsod import selector_from
 from mmwsod.datasets.pipelines import inner_datasets, type_name
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import RUNTIME_KEYS, STAGES, NestingStage, Run
 from mmwsod.errors import UserError
 
 
-def selector_recipe(run: Run) -> Config:
-    """``selector`` as a whole config, on the outer config's training images."""
+def is_own_selector(cfg: Config) -> bool:
+    return type_name(cfg.model) == "CMIL" and not cfg.get("selector")
+
+
+def selector_recipe(run: Run, or_itself: bool = False) -> Config:
+    """``selector`` as a whole config, on the outer config's training images. A C-MIL config may be its own."""
     outer = run.copy_cfg()
+    if or_itself and is_own_selector(outer):
+        outer.selector = selector_from(outer)
     if not outer.get("selector"):
         raise UserError("The stages need a selector. Set selector = __import__('mmwsod').selector_from(NAME).")
     shared = {key: outer[key] for key in (*RUNTIME_KEYS, "custom_imports", "runner_type") if key in outer}

@@ -13,7 +13,7 @@ from torch import Tensor
 from mmwsod.datasets.pipelines import find_steps, inner_datasets, nested_configs, type_name, without
 from mmwsod.engine.stages.base import STAGES, NestingStage, Run
 from mmwsod.engine.stages.class_maps import ClassMapStage
-from mmwsod.engine.stages.select import selector_recipe
+from mmwsod.engine.stages.select import is_own_selector, selector_recipe
 from mmwsod.errors import UserError
 from mmwsod.formats.files import read_json, write_json
 from mmwsod.formats.labels import PRESENT
@@ -29,7 +29,7 @@ _PROBE_CLASSES, _PROBE_IMAGES = 10, 200
 
 def set_zoom(cfg: Config, zoom: int) -> None:
     """Set it on every part of the selector and, unless it is a stock one, of the detector."""
-    ours = type_name(cfg.model) == "CellDetector"
+    ours = type_name(cfg.model) == "CellDetector" or is_own_selector(cfg)
     for part in nested_configs([value for key, value in cfg.items() if ours or key == "selector"]):
         if type_name(part) in _ZOOMABLE:
             part.pop("zoom", None)  # Left out at 1, so that the cache's keys are those of any other run.
@@ -60,7 +60,7 @@ class ZoomStage(NestingStage):
 
     def inner_recipe(self, run: Run) -> Config | None:
         set_zoom(run.cfg, 1)
-        cfg = selector_recipe(run)
+        cfg = selector_recipe(run, or_itself=True)
         dataset = max(inner_datasets(cfg.train_dataloader.dataset), key=run.count_images)
         items = run.items(dataset)
         shapes = [shape for view in find_steps(dataset.pipeline, "LoadView") for shape in view.get("shapes", ())]

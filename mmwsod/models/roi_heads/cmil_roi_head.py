@@ -14,11 +14,13 @@ from torch.nn import functional
 
 from mmwsod.errors import UserError
 from mmwsod.models.samples import stop_unless_finite
-from mmwsod.ops.detections import select_detections
+from mmwsod.ops.detections import average_proposals, select_detections
 from mmwsod.ops.precision import full_precision
 from mmwsod.ops.regions import clip_boxes
 
-_TEST_CFG = dict(score_thr=0.005, iou_threshold=0.3, max_per_img=100, tagged_score_thr=0.2, branches=None)
+_TEST_CFG = dict(
+    score_thr=0.005, iou_threshold=0.3, max_per_img=100, tagged_score_thr=0.2, branches=None, vote_iou=None
+)
 _MIN_PRIOR = 1e-6
 
 
@@ -52,7 +54,8 @@ class CMILRoIHead(BaseModule):
         train_prior: Train the prior along with the rest. ``PriorStage`` turns this off where the
             features never change, because more training makes class maps peakier and boxes worse.
         test_cfg: ``score_thr``, ``iou_threshold`` and ``max_per_img`` for NMS; ``tagged_score_thr``, which
-            replaces the first for an image with tags; and the indices of the ``branches`` to average.
+            replaces the first for an image with tags; the indices of the ``branches`` to average; and
+            ``vote_iou``, above which the proposals around a detection are averaged into its box.
     """
 
     def __init__(
@@ -227,8 +230,12 @@ class CMILRoIHead(BaseModule):
         threshold = self.test_cfg["score_thr" if present is None else "tagged_score_thr"]
         limits = self.test_cfg["iou_threshold"], self.test_cfg["max_per_img"]
         boxes = clip_boxes(boxes, *sample.ori_shape)
-        boxes, scores, labels = select_detections(boxes, scores, threshold, *limits, present)
-        return InstanceData(bboxes=boxes, scores=scores, labels=labels)
+        found, values, labels = select_detections(boxes, scores, threshold, *limits, present)
+        if self.test_cfg["vote_iou"] is not None:
+            with full_precision(boxes.device):
+                found = average_proposals(found, values, boxes, scores.T[labels], self.test_cfg["vote_iou"])
+            found = clip_boxes(found, *sample.ori_shape)  # A mean may round past the edge.
+        return InstanceData(bboxes=found, scores=values, labels=labels)
 
 
 def _build(config: dict[str, Any] | None, **sizes: int) -> Any:
