@@ -15,6 +15,12 @@ Models:
     Metadata:
       Training Data: VOC2007 trainval, tags only
       Epochs: 8
+  - Name: cmil-no-masks_dinov2-s_voc07
+    In Collection: C-MIL
+    Config: configs/cmil/cmil-no-masks_dinov2-s_voc07.py
+    Metadata:
+      Training Data: VOC2007 trainval, tags only
+      Epochs: 1
   - Name: cmil_dinov2-s_voc07
     In Collection: C-MIL
     Config: configs/cmil/cmil_dinov2-s_voc07.py
