@@ -68,7 +68,8 @@ def test_lambda_goes_on_after_a_resume(finished_run, tmp_path, monkeypatch, loop
     with pytest.raises(KeyboardInterrupt):
         runs.train(finished_run / "config.py", tmp_path, cfg_options=loop)
     runs.train(finished_run / "config.py", tmp_path, resume=resume, cfg_options=loop)
-    assert seen == [(step, SCHEDULES["log"](step / 16)) for step in (*range(11), *range(8, 16))]
+    of_the_prior = [(step, step / 4) for step in range(4)]
+    assert seen == of_the_prior + [(step, SCHEDULES["log"](step / 16)) for step in (*range(11), *range(8, 16))]
     assert logged(tmp_path, "lambda")[-1] == SCHEDULES["log"](15 / 16)
 
 

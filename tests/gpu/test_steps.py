@@ -59,6 +59,8 @@ def compare_with_the_cpu(recipe, device, amp):
     config = small_config(recipe).model
     if "dropout" in config.roi_head.region_features:
         config.roi_head.region_features.dropout = 0
+    if config.roi_head.get("prior"):
+        config.roi_head.prior.update(dropout=0, sparsity=0)
     model = MODELS.build(config)
     (expected_losses, expected_scores, expected_change) = step(model, torch.device("cpu"), amp=False)
     losses, scores, change = step(model, device, amp)

@@ -12,6 +12,8 @@ def build_head(recipe="cmil_dinov2-s_voc07", **options):
     config = small_config(recipe).model.roi_head
     if "dropout" in config.region_features:
         config.region_features.dropout = 0
+    if config.get("prior"):  # Both are random.
+        config.prior.update(dropout=0, sparsity=0)
     head = MODELS.build({**config, "in_channels": 4, "stride": 8, **options})
     head.continuation_lambda = 0.5
     return head
