@@ -1,5 +1,6 @@
 # Trains the inheriting config's own model on boxes that C-MIL selects from tags.
 selector = __import__("mmwsod").selector_from("cmil-masks_dinov2-s_voc07")
+test_min_score = 0.25
 
 stages = [
     dict(type="ZoomStage", zoom=None),

@@ -26,8 +26,6 @@ from mmwsod.parallel import ordered_map
 from mmwsod.progress import progress_bar
 from mmwsod.visualization.boxes import draw_boxes
 
-MIN_SCORE = 0.15
-
 
 class Detector:
     """A trained model that works from pixels and makes its own proposals.
@@ -94,12 +92,17 @@ def _model_files(model: Path, checkpoint: str | Path | None) -> tuple[Path, Path
     return files
 
 
+def default_min_score(model: str | Path, checkpoint: str | Path | None = None) -> float:
+    """The lowest score worth showing: the config's ``test_min_score``, since each head has its own scale."""
+    return load_config(_model_files(Path(model), checkpoint)[0]).get("test_min_score", 0.15)
+
+
 def detect(
     model: str | Path,
     images: Iterable[str | Path],
     out: str | Path | None = None,
     draw: str | Path | None = None,
-    min_score: float = MIN_SCORE,
+    min_score: float | None = None,
     **detector_arguments: Any,
 ) -> BoxSet:
     """Detect in image files and folders.
@@ -109,7 +112,7 @@ def detect(
         images: Files and folders.
         out: Write a boxes file here.
         draw: Save a picture of each image's boxes in this folder.
-        min_score: The lowest score that is drawn.
+        min_score: The lowest score that is drawn. By default, :func:`default_min_score`.
     """
     paths = expand_images([images] if isinstance(images, str | Path) else images)
     names = short_names(paths)
@@ -117,6 +120,8 @@ def detect(
     found = Detector(model, **detector_arguments)(paths, names)
     if out is not None:
         write_boxes(Path(out), found)
+    if min_score is None:
+        min_score = default_min_score(model, detector_arguments.get("checkpoint"))
     for picture, path, boxes in zip(pictures, paths, found.images, strict=False):
         with atomic_path(picture) as temporary:
             draw_boxes(read_image(path), boxes, found.classes, min_score).save(temporary, quality=90)

@@ -44,6 +44,7 @@ def detect(**arguments: Any) -> None:
     """Find objects in images with a trained model."""
     from mmwsod.apis import detect as api
 
+    arguments.setdefault("min_score", api.default_min_score(arguments["model"], arguments.get("checkpoint")))
     found = api.detect(**arguments)
     if "out" in arguments:
         print(f"Boxes for {len(found.images)} images: {arguments['out']}")
@@ -51,7 +52,7 @@ def detect(**arguments: Any) -> None:
     rows: list[tuple[str, ...]] = [("image", "class", "score", "x1", "y1", "x2", "y2")]
     for image in found.images:
         for box, label, score in zip(image.boxes, image.labels, image.scores, strict=True):
-            if score >= arguments.get("min_score", api.MIN_SCORE):
+            if score >= arguments["min_score"]:
                 rows.append((image.name, found.classes[label], f"{score:.2f}", *(f"{edge:.0f}" for edge in box)))
     _print_table(rows)
 

@@ -73,7 +73,9 @@ def _detect_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checkpoint", metavar="FILE", help="the weights")
     parser.add_argument("--out", metavar="FILE.json", help="write a boxes file (without it, boxes are printed)")
     parser.add_argument("--draw", metavar="DIR", help="save pictures of the boxes")
-    parser.add_argument("--min-score", type=float, help="the lowest score to draw or print (default: 0.15)")
+    parser.add_argument(
+        "--min-score", type=float, help="the lowest score to draw or print (default: the recipe's)"
+    )
     parser.add_argument("--tta", action="store_true", help="average over the config's test-time views")
 
 

@@ -11,7 +11,7 @@ from mmengine import Config
 
 from mmwsod import UserError
 from mmwsod.apis import runs
-from mmwsod.apis.detect import detect
+from mmwsod.apis.detect import default_min_score, detect
 from mmwsod.apis.fit import fit
 from mmwsod.datasets import PseudoBoxDataset
 from mmwsod.engine import MineStage, MuonAdamW, TrainStage
@@ -52,6 +52,10 @@ def test_two_files_detect_elsewhere_with_no_mask_model(retrained_run, shapes, tm
     monkeypatch.setitem(sys.modules, "transformers", None)
     for found, wanted in zip(detect(tmp_path, shapes / "test").images, expected.images, strict=True):
         assert len(found.boxes) and np.array_equal(found.rows(), wanted.rows())
+
+
+def test_the_recipe_sets_the_lowest_score_shown(retrained_run, finished_run):
+    assert (default_min_score(retrained_run), default_min_score(finished_run)) == (0.25, 0.15)
 
 
 def test_an_interrupted_run_goes_on_and_only_what_changed_runs_again(shapes, tiny_default, tmp_path, monkeypatch):
