@@ -56,8 +56,12 @@ def compare(
             training, test = (evaluate(run / file, arguments.truth) for file in ("boxes.json", "test.json"))
             pairs.append((100 * training.mean_corloc, 100 * test.mean_ap))
             print(f"{name}, seed {seed}: {pairs[-1][0]:.1f}, {pairs[-1][1]:.1f}", flush=True)
+    print_table((title, "CorLoc", "mAP"), results)
 
-    print(f"| {title} | CorLoc | mAP |\n|---|---|---|")
+
+def print_table(titles: tuple[str, str, str], results: dict[str, list[tuple[float, float]]]) -> None:
+    """Each variant's mean and range over its seeds, in Markdown."""
+    print(f"| {' | '.join(titles)} |\n|---|---|---|")
     for name, pairs in results.items():
         print(f"| {' | '.join([name, *map(_summary, zip(*pairs, strict=True))])} |")
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 REPOSITORY = Path(__file__).parents[1]
 TINY_RECIPE = REPOSITORY / "tests" / "tiny_recipe.py"
-RECIPES = sorted(path.stem for path in (REPOSITORY / "configs").glob("[!_]*/*.py"))
+RECIPES = sorted(path.stem for path in (REPOSITORY / "configs").glob("cmil/*.py"))
 # Those whose own model is a CMIL on boxes. The rest differ only in their data, or need masks, or retrain.
 CMIL_RECIPES = [
     name for name in RECIPES if name.endswith("voc07") and not name.startswith(("cmil-re", "cmil-mask"))
@@ -59,6 +59,10 @@ def write_voc(root, objects, split="trainval"):
     return listing
 
 
+def outline(x, y, width, height):
+    return [x, y, x + width, y, x + width, y + height, x, y + height]
+
+
 def write_coco(root, objects, split="train2017"):
     """As :func:`write_voc`, with x, y, w, h boxes and a crowd flag."""
     names = sorted({name for items in objects.values() for name, _, _ in items})
@@ -71,7 +75,7 @@ def write_coco(root, objects, split="train2017"):
             ids = dict(
                 id=len(coco["annotations"]) + 1, image_id=number + 7, category_id=10 * names.index(name) + 3
             )
-            geometry = dict(bbox=box, area=box[2] * box[3]) if box else {}
+            geometry = dict(bbox=box, area=box[2] * box[3], segmentation=[outline(*box)]) if box else {}
             coco["annotations"].append(dict(**ids, iscrowd=crowd, **geometry))
     path = root / "annotations" / f"instances_{split}.json"
     path.parent.mkdir(exist_ok=True)

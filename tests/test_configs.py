@@ -1,16 +1,21 @@
-"""Every shipped config trains, labels and tests, with small sizes and random weights."""
+"""Every shipped config trains and tests, with small sizes and random weights."""
 
 import math
+import runpy
+import sys
 
 import pytest
+from mmdet.registry import MODELS
 from mmengine import Config
 
 import mmwsod
 from mmwsod.apis import runs
 from mmwsod.apis.configs import load_config
 from mmwsod.apis.evaluate import evaluate
-from mmwsod.datasets.pipelines import find_steps
-from tests.helpers import RECIPES, logged, shorten, small_config, write_coco, write_voc
+from mmwsod.apis.fit import fit
+from mmwsod.datasets.pipelines import find_steps, inner_datasets, nested_configs
+from tests.helpers import RECIPES, REPOSITORY, logged, shorten, small_config, weights, write_coco, write_voc
+from tests.models.pisa.builders import tiny_config
 
 
 @pytest.fixture
@@ -51,6 +56,38 @@ def test_trains_labels_and_tests(recipe, in_data_folder, tmp_path, tiny_sam):
     else:
         scores = evaluate("run/test.json", "data/VOCdevkit/VOC2007", eleven_points="voc12" not in recipe)
         assert metrics["pascal_voc/mAP"] == pytest.approx(scores.mean_ap, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (REPOSITORY / "configs" / "pisa").glob("*.py")))
+def test_a_pisa_config_trains_validates_and_predicts(name, in_data_folder, tmp_path, monkeypatch):
+    cfg = shorten(tiny_config(name), sam=None)
+    for part in nested_configs(list(cfg.values())):
+        smaller = dict(batch_size=2, persistent_workers=False, times=1, score_thr=0)
+        part.update({key: value for key, value in smaller.items() if key in part})
+    if "voc07" in name:
+        cfg.update(
+            val_dataloader=cfg.test_dataloader, val_evaluator=cfg.test_evaluator, val_cfg=dict(type="ValLoop")
+        )
+    for key in ("train_dataloader", "val_dataloader", "test_dataloader"):
+        inner_datasets(cfg[key].dataset)[0].update(metainfo=dict(classes=("cat", "dog")))
+    cfg.visualizer.name = name  # mmengine would hand this run an earlier one's, with that run's log file.
+    cfg.dump("small.py")
+    monkeypatch.setattr(sys, "argv", ["train.py", "small.py", "--work-dir", "run"])
+    with pytest.raises(SystemExit, match=r"^(0|None)?$"):
+        runpy.run_path(str(REPOSITORY / "tools" / "train.py"), run_name="__main__")
+
+    run, prefix = tmp_path / "run", "s2." * ("cascade" in name)
+    assert [math.isfinite(loss) for loss in logged(run, f"{prefix}loss_carl")] == [True]
+    metric = "pascal_voc/AP50" if "voc07" in name else "coco/bbox_mAP"
+    cfg.model.type = cfg.model.pop("base")
+    MODELS.build(cfg.model).load_state_dict(weights(run / "epoch_1.pth"))
+    validated = logged(run, metric)
+    assert validated == [runs.test(cfg, run / "epoch_1.pth", "stock")[metric]]
+
+
+def test_fit_refuses_a_config_that_trains_on_boxes(shapes, tmp_path):
+    with pytest.raises(mmwsod.UserError, match="trains on boxes"):
+        fit(shapes / "tags.csv", tmp_path, "pisa_retinanet_dinov2-s_voc07")
 
 
 def test_the_paper_preset_changes_the_sizes_of_every_pipeline():

@@ -1,4 +1,5 @@
-custom_imports = dict(imports=["mmwsod"])
+_base_ = "plugin.py"
+
 default_scope = "mmdet"
 # With the prefix, mmdet's own train.py finds it too.
 runner_type = "mmwsod.StageRunner"

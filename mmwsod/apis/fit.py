@@ -12,7 +12,14 @@ from mmwsod.apis.configs import load_config, with_options
 from mmwsod.apis.detect import Detector
 from mmwsod.apis.evaluate import Scores, evaluate
 from mmwsod.apis.runs import train
-from mmwsod.datasets.pipelines import inner_datasets, nested_configs, prediction_pipeline, type_name, without
+from mmwsod.datasets.pipelines import (
+    find_steps,
+    inner_datasets,
+    nested_configs,
+    prediction_pipeline,
+    type_name,
+    without,
+)
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.zoom import set_zoom
 from mmwsod.errors import UserError
@@ -88,9 +95,12 @@ def _adapt(cfg: Config, tags: TagSet, folder: Path) -> Config:
     """Point a recipe at the user's tags. Their class names stay in ``tags.json``, out of the config's code."""
     if not cfg.get("stages"):
         raise UserError(f"{cfg.filename} has no stages, so it is not a recipe for fit.")
+    pipeline = inner_datasets(cfg.train_dataloader.dataset)[0].pipeline
+    if find_steps(pipeline, "LoadAnnotations") and not cfg.get("selector") and type_name(cfg.model) != "CMIL":
+        raise UserError(f"{cfg.filename} trains on boxes, and has no selector to find them from tags.")
     dataset = dict(type="TagDataset", ann_file=str(folder / run_folder.TAGS))
     cfg.test_dataloader.dataset = dict(dataset, pipeline=prediction_pipeline(cfg), test_mode=True)
-    cfg.train_dataloader.dataset = dict(dataset, pipeline=inner_datasets(cfg.train_dataloader.dataset)[0].pipeline)
+    cfg.train_dataloader.dataset = dict(dataset, pipeline=pipeline)
     for part in nested_configs([cfg.model, cfg.get("selector", {}).get("model")]):
         if "num_classes" in part:
             part["num_classes"] = len(tags.classes)

@@ -7,19 +7,24 @@ from mmwsod.models.data_preprocessors.cached_features import CachedFeaturePrepro
 from mmwsod.models.dense_heads.cell_head import CellHead
 from mmwsod.models.detectors.cell_detector import CellDetector
 from mmwsod.models.detectors.cmil import CMIL
+from mmwsod.models.detectors.pisa import PISA
 from mmwsod.models.detectors.proposal_tta import ProposalTTAModel
+from mmwsod.models.losses.carl_loss import CARLLoss
 from mmwsod.models.necks.affinity_neck import AffinityNeck
 from mmwsod.models.roi_heads.cmil_roi_head import CMILRoIHead
 from mmwsod.models.roi_heads.detector_branch import DetectorBranch
 from mmwsod.models.roi_heads.priors import ClassMapPrior, MaskPrior
 from mmwsod.models.roi_heads.region_features import MeanPoolFeatures, RoIPoolFeatures
 from mmwsod.models.roi_heads.scorers import SubsetSelector, WSDDNScorer
+from mmwsod.models.task_modules.isr_sampler import ISRSampler
 from mmwsod.models.task_modules.miners import BestBoxMiner, InstanceMiner, MISTMiner
 
 __all__ = [
     "CMIL",
+    "PISA",
     "AffinityNeck",
     "BestBoxMiner",
+    "CARLLoss",
     "CMILRoIHead",
     "CachedBackbone",
     "CachedFeaturePreprocessor",
@@ -28,6 +33,7 @@ __all__ = [
     "ClassMapPrior",
     "DetectorBranch",
     "DilatedVGG16",
+    "ISRSampler",
     "InstanceMiner",
     "MISTMiner",
     "MaskPrior",

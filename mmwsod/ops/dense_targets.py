@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from mmwsod.ops.regions import paired_iou
+
 _SPREAD = 0.35
 
 
@@ -44,11 +46,3 @@ def assign_cells(centres: Tensor, predicted: Tensor, boxes: Tensor, weights: Ten
     per_cell = (weights * won.sum(2).clamp(min=1e-3).pow(-0.75)).gather(1, owners)
     quality = claim * overlaps.amax(2).gather(1, owners)
     return CellTargets(owners, quality, (3 * per_cell).clamp(max=3) * (claim > 0), claim * per_cell)
-
-
-def paired_iou(first: Tensor, second: Tensor) -> Tensor:
-    """The IoU of boxes (..., 4) that broadcast against each other."""
-    x1, y1, x2, y2 = first.unbind(-1)
-    u1, v1, u2, v2 = second.unbind(-1)
-    shared = (x2.minimum(u2) - x1.maximum(u1)).clamp(min=0) * (y2.minimum(v2) - y1.maximum(v1)).clamp(min=0)
-    return shared / ((x2 - x1) * (y2 - y1) + (u2 - u1) * (v2 - v1) - shared + 1e-6)

@@ -63,3 +63,11 @@ def _edge_taps(edges: Tensor, size: int) -> tuple[Tensor, Tensor]:
     weights = torch.stack([1 - fractions, fractions], 2)
     weights[:, 0] *= -1
     return torch.stack([below, below + 1], 2).flatten(1), weights.flatten(1)
+
+
+def paired_iou(first: Tensor, second: Tensor) -> Tensor:
+    """The IoU of boxes (..., 4) that broadcast against each other."""
+    x1, y1, x2, y2 = first.unbind(-1)
+    u1, v1, u2, v2 = second.unbind(-1)
+    shared = (x2.minimum(u2) - x1.maximum(u1)).clamp(min=0) * (y2.minimum(v2) - y1.maximum(v1)).clamp(min=0)
+    return shared / ((x2 - x1) * (y2 - y1) + (u2 - u1) * (v2 - v1) - shared + 1e-6)

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torchvision.ops import box_iou
 
-from mmwsod.ops.dense_targets import assign_cells, paired_iou
-from mmwsod.ops.regions import cell_centres
+from mmwsod.ops.dense_targets import assign_cells
+from mmwsod.ops.regions import cell_centres, paired_iou
 from tests.helpers import random_boxes
 
 
