@@ -26,7 +26,7 @@ def iou_importance(boxes: Tensor, targets: Tensor, objects: Tensor, labels: Tens
 
 
 def score_order(boxes: Tensor, scores: Tensor, count: int, iou_threshold: float) -> Tensor:
-    """Score-HLR: the best ``count`` of one image's false alarms (N, 4), which are given by falling score.
+    """Score-HLR: the best ``count`` of one image's false alarms, from boxes (N, 4) and scores (N,).
 
     Each joins the cluster of the first NMS survivor that it overlaps by ``iou_threshold`` or more. The result
     has the best of every cluster, then the second best of every cluster, and so on.
@@ -40,7 +40,8 @@ def score_order(boxes: Tensor, scores: Tensor, count: int, iou_threshold: float)
     overlaps = paired_iou(boxes[:, None], boxes[leaders])
     clusters = leaders[overlaps.clamp_(max=iou_threshold).argmax(1)]
     clusters[leaders] = leaders  # A box of no area does not overlap itself.
-    return interleave_groups(clusters)[:count]
+    by_score = scores.argsort(descending=True, stable=True)
+    return by_score[interleave_groups(clusters[by_score])[:count]]
 
 
 def score_importance(count: int, num_alarms: int, device: torch.device) -> Tensor:

@@ -41,10 +41,10 @@ def test_the_worked_example_of_the_negatives(count, order, expected):
 @given(st.integers(1, 40), st.integers(1, 45), st.sampled_from([0.25, 0.5, 0.7]), st.integers(0, 99))
 def test_the_order_is_that_of_greedy_clusters_also_at_the_threshold(size, count, threshold, seed):
     boxes = random_boxes(size, seed=seed)
-    scores = torch.linspace(0.9, 0.1, len(boxes))
+    scores = torch.randperm(len(boxes), generator=torch.Generator().manual_seed(seed)) / 50
     clusters = nms_match(torch.cat([boxes, scores[:, None]], 1), threshold)
-    ranked = sorted((place, int(box)) for cluster in clusters for place, box in enumerate(cluster))
-    assert score_order(boxes, scores, count, threshold).tolist() == [box for _, box in ranked][:count]
+    ranked = sorted((place, -scores[box], int(box)) for cluster in clusters for place, box in enumerate(cluster))
+    assert score_order(boxes, scores, count, threshold).tolist() == [box for *_, box in ranked][:count]
 
 
 def test_a_box_of_no_area_is_a_cluster_of_its_own():

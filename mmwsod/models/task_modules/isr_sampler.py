@@ -17,6 +17,7 @@ from mmwsod.models.adapters import roi
 from mmwsod.models.pisa_settings import Shaping
 from mmwsod.ops.precision import full_precision
 from mmwsod.ops.prime_samples import isr_weights, score_importance, score_order
+from mmwsod.ops.ranks import true_indices
 
 _HOW_TO_USE = """Leave that sampler as it was. In Faster or Mask R-CNN, add to the config:
     model = dict(train_cfg=dict(rcnn=dict(sampler=dict(type="ISRSampler"))))
@@ -88,30 +89,29 @@ class ISRSampler(RandomSampler):
         with _frozen_statistics(self.context):
             outputs = self.context._bbox_forward(*self.stage, feats, functional.pad(priors, (1, 0)))
         torch.clear_autocast_cache()  # Or training would reuse weights that were cast with no gradient.
-        with full_precision(priors.device):
+        with full_precision(priors.device), torch.inference_mode():
             logits = outputs["cls_score"].float()
-            chosen, num_alarms = self._choose(priors.float(), logits, outputs["bbox_pred"], count)
-            if num_alarms:
-                background = torch.full_like(chosen, self.adapter.head.num_classes)
-                losses = self.adapter.class_losses(logits.index_select(0, chosen), background)
-                importance = score_importance(count, num_alarms, chosen.device)
-                weights[negatives[chosen]] = isr_weights(importance, losses, self.shaping.k, self.shaping.bias)
-        return negatives[chosen]
+            scores = self.adapter.scores(logits)
+            is_alarm = scores.amax(1) > self.score_thr
+            alarms = is_alarm.nonzero()[:, 0]
+            shuffled = torch.randperm(len(negatives), device=negatives.device)
+            if not len(alarms):
+                return negatives[shuffled[:count]]
+            chosen = self._ranked(alarms, scores, priors.float(), outputs["bbox_pred"], count)
+            if len(alarms) < count:
+                chosen = torch.cat([chosen, shuffled[true_indices(~is_alarm[shuffled], count - len(alarms))]])
+            background = torch.full_like(chosen, self.adapter.head.num_classes)
+            losses = self.adapter.class_losses(logits.index_select(0, chosen), background)
+            importance = score_importance(count, len(alarms), chosen.device)
+            chosen = negatives[chosen]
+            weights[chosen] = isr_weights(importance, losses, self.shaping.k, self.shaping.bias)
+        return chosen
 
-    def _choose(self, priors: Tensor, logits: Tensor, deltas: Tensor, count: int) -> tuple[Tensor, int]:
-        """``count`` rows, best first, and how many false alarms there were to choose from."""
-        scores = self.adapter.scores(logits)
-        best, order = scores.amax(1).sort(descending=True, stable=True)
-        num_alarms = int((best > self.score_thr).sum())
-        alarms, others = order[:num_alarms], order[num_alarms:]
-        if num_alarms:
-            regression = self.adapter.class_deltas(deltas, alarms, scores.index_select(0, alarms).argmax(1))
-            boxes = self.adapter.decode(priors.index_select(0, alarms), regression.float())
-            alarms = alarms[score_order(boxes, best[:num_alarms], count, self.iou_thr)]
-        if num_alarms < count:
-            fillers = others[torch.randperm(len(others), device=others.device)[: count - num_alarms]]
-            alarms = torch.cat([alarms, fillers])
-        return alarms, num_alarms
+    def _ranked(self, alarms: Tensor, scores: Tensor, priors: Tensor, deltas: Tensor, count: int) -> Tensor:
+        """Up to ``count`` of the rows ``alarms``, best first."""
+        best, labels = scores.index_select(0, alarms).max(1)
+        boxes = self.adapter.decode(priors[alarms], self.adapter.class_deltas(deltas, alarms, labels).float())
+        return alarms[score_order(boxes, best, count, self.iou_thr)]
 
 
 @contextmanager
