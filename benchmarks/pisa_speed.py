@@ -76,8 +76,8 @@ def race_positives(head: Any, num_images: int, num_objects: int) -> None:
 def answer(head: Any, alarm_share: float) -> None:
     """Have the head's forward pass return stored outputs, with this share of false alarms."""
     logits, deltas = (torch.randn(PROPOSALS, width, device=DEVICE) for width in (CLASSES + 1, 4 * CLASSES))
-    logits[:, -1] += 8
-    logits[:, 0] += 9 * (torch.rand(PROPOSALS, device=DEVICE) < alarm_share)
+    logits[:, -1] += 12
+    logits[:, 0] += 13 * (torch.rand(PROPOSALS, device=DEVICE) < alarm_share)
     head._bbox_forward = lambda _, rois: dict(cls_score=logits[: len(rois)], bbox_pred=deltas[: len(rois)])
 
 
@@ -102,7 +102,7 @@ def main() -> None:
     print("| Work | mmdet, ms | mmwsod, ms | Ratio |\n|---|---|---|---|")
     for size in ((2, 7), (16, 7), (16, 50)):
         race_positives(head, *size)
-    for share in (0, 0.05, 0.25, 1):
+    for share in (0, 0.01, 0.05, 0.25, 1):
         race_negatives(head, share)
 
 

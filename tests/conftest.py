@@ -72,10 +72,7 @@ def finished_run(shapes, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_sam(tmp_path_factory):
     """The folder of a SAM 2 with few, random weights."""
-    import transformers
-
-    if not transformers.is_torch_available():
-        pytest.skip("transformers needs a newer torch")
+    transformers = pytest.importorskip("transformers", "5")
     trunk = dict(
         hidden_size=8,
         embed_dim_per_stage=[8, 16, 32, 64],

@@ -1,5 +1,7 @@
 """SAM 2.1 at a fraction of its training resolution, where it is several times cheaper."""
 
+from importlib import metadata
+
 import numpy as np
 import torch
 from mmengine.device import get_device
@@ -14,10 +16,20 @@ _MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _WINDOWS = (8, 4)
 
 
+def require_transformers() -> None:
+    """Without importing it. The install beside an existing MMDetection leaves it out."""
+    if not any(int(found.version.split(".")[0]) >= 5 for found in metadata.distributions(name="transformers")):
+        raise UserError(
+            "Mask proposals need transformers. With torch 2.6 or later: pip install 'transformers>=5'. "
+            "With an older torch, use --recipe no-masks."
+        )
+
+
 class PointSegmenter:
     """Three masks for each point. ``model_name`` is a Hugging Face name or a folder."""
 
     def __init__(self, model_name: str) -> None:
+        require_transformers()
         from transformers import Sam2Config, Sam2Model, logging  # Takes seconds, and a warm cache never needs it.
 
         self.device = torch.device(get_device())

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -185,3 +186,12 @@ def test_pseudo_boxes_are_weighted_by_their_share_of_the_best_score(shapes, retr
 def test_wrong_settings_stop_the_run_by_name(retrained_run, tmp_path, options, message):
     with pytest.raises(UserError, match=message):
         runs.train(retrained_run / "config.py", tmp_path, cfg_options=options)
+
+
+def test_a_missing_transformers_stops_the_run_before_any_features(
+    shapes, tiny_default, tmp_path, empty_cache, monkeypatch
+):
+    monkeypatch.setattr("mmwsod.proposals.sam.metadata", SimpleNamespace(distributions=lambda name: []))
+    with pytest.raises(UserError, match="pip install 'transformers>=5'"):
+        fit(shapes / "tags.csv", tmp_path / "run", tiny_default)
+    assert not list(empty_cache.rglob("*.safetensors"))

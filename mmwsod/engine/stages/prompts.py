@@ -11,6 +11,7 @@ from mmwsod.engine.stages.class_maps import ClassMapStage
 from mmwsod.formats.cache import file_digest
 from mmwsod.formats.prompts import write_prompts
 from mmwsod.ops.masks import spread_prompts
+from mmwsod.proposals.sam import require_transformers
 
 
 @STAGES.register_module()
@@ -29,6 +30,10 @@ class PromptStage(ClassMapStage):
 
     def applies(self, run: Run) -> bool:
         return bool(_mask_sources(run) and run.cfg.model.roi_head.get("prior"))
+
+    def declare(self, run: Run) -> None:
+        super().declare(run)
+        require_transformers()  # Now, and not after all the features.
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.work_dir / "prompts.json"]
