@@ -92,9 +92,11 @@ def _model_files(model: Path, checkpoint: str | Path | None) -> tuple[Path, Path
     return files
 
 
-def default_min_score(model: str | Path, checkpoint: str | Path | None = None) -> float:
+def default_min_score(
+    model: str | Path, checkpoint: str | Path | None = None, cfg_options: Mapping[str, Any] | None = None
+) -> float:
     """The lowest score worth showing: the config's ``test_min_score``, since each head has its own scale."""
-    return load_config(_model_files(Path(model), checkpoint)[0]).get("test_min_score", 0.15)
+    return load_config(_model_files(Path(model), checkpoint)[0], cfg_options).get("test_min_score", 0.15)
 
 
 def detect(
@@ -121,7 +123,7 @@ def detect(
     if out is not None:
         write_boxes(Path(out), found)
     if min_score is None:
-        min_score = default_min_score(model, detector_arguments.get("checkpoint"))
+        min_score = default_min_score(model, *map(detector_arguments.get, ("checkpoint", "cfg_options")))
     for picture, path, boxes in zip(pictures, paths, found.images, strict=False):
         with atomic_path(picture) as temporary:
             draw_boxes(read_image(path), boxes, found.classes, min_score).save(temporary, quality=90)

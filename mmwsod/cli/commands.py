@@ -44,7 +44,8 @@ def detect(**arguments: Any) -> None:
     """Find objects in images with a trained model."""
     from mmwsod.apis import detect as api
 
-    arguments.setdefault("min_score", api.default_min_score(arguments["model"], arguments.get("checkpoint")))
+    if "min_score" not in arguments:
+        arguments["min_score"] = api.default_min_score(*map(arguments.get, ("model", "checkpoint", "cfg_options")))
     found = api.detect(**arguments)
     if "out" in arguments:
         print(f"Boxes for {len(found.images)} images: {arguments['out']}")

@@ -32,35 +32,36 @@ def score_order(boxes: Tensor, scores: Tensor, count: int, iou_threshold: float)
     has the best of every cluster, then the second best of every cluster, and so on.
     """
     boxes = boxes.float()
-    # NMS keeps a box whose IoU equals its threshold.
-    just_below = torch.tensor(iou_threshold).nextafter(torch.tensor(-1.0)).item()
-    leaders = nms(boxes, scores.float(), just_below)
-    if len(leaders) >= count:
+    leaders = nms(boxes, scores.float(), iou_threshold - 1e-7)  # NMS keeps a box whose IoU equals its threshold.
+    if len(leaders) >= count or len(leaders) == len(boxes):
         return leaders[:count]
-    overlaps = paired_iou(boxes[:, None], boxes[leaders])
-    clusters = leaders[overlaps.clamp_(max=iou_threshold).argmax(1)]
-    clusters[leaders] = leaders  # A box of no area does not overlap itself.
+    overlaps = paired_iou(boxes[:, None], boxes.index_select(0, leaders))
+    clusters = leaders.take(overlaps.clamp_(max=iou_threshold).max(1).indices)
+    clusters.scatter_(0, leaders, leaders)  # A box of no area does not overlap itself.
     by_score = scores.argsort(descending=True, stable=True)
-    return by_score[interleave_groups(clusters[by_score])[:count]]
+    return by_score.take(interleave_groups(clusters.take(by_score))[:count])
 
 
 def score_importance(count: int, num_alarms: int, device: torch.device) -> Tensor:
     """(count,) for negatives in :func:`score_order`. Fillers after the alarms are as important as the last."""
     bound = max(count, num_alarms)
-    return (bound - torch.arange(count, device=device).clamp(max=num_alarms - 1)) / bound
+    falling = torch.arange(bound, bound - count, -1, dtype=torch.float32, device=device)
+    return falling.clamp_(min=bound - num_alarms + 1).div_(bound)
 
 
 def isr_weights(
-    importance: Tensor, losses: Tensor, k: float, bias: float, label_weights: Tensor | float = 1.0
+    importance: Tensor, losses: Tensor, k: float, bias: float, label_weights: Tensor | None = None
 ) -> Tensor:
     """Importance-based sample reweighting: (N,) label weights that leave the summed loss as it was.
 
     The old weights multiply the new, so an ignored sample stays ignored. No gradient flows through the result.
     """
-    losses = losses.detach().float() * label_weights
-    shaped = (bias + (1 - bias) * importance).pow(k)
-    new_total = (shaped * losses).sum()
-    return shaped * label_weights * torch.where(new_total > 0, losses.sum() / new_total, 1)
+    losses, weights = losses.detach().float(), (bias + (1 - bias) * importance if bias else importance).pow(k)
+    if label_weights is None:
+        total = losses.sum()
+    else:
+        weights, total = weights * label_weights, (losses * label_weights).sum()
+    return weights * total.div_((weights * losses).sum()).nan_to_num_(nan=1, posinf=1)
 
 
 def carl_weights(scores: Tensor, k: float, bias: float) -> Tensor:

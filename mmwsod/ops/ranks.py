@@ -22,8 +22,8 @@ def hierarchical_ranks(values: Tensor, groups: Tensor, segments: Tensor) -> Tens
     Items are ordered by their place in their own group, and then by falling value.
     """
     by_value = values.argsort(descending=True, stable=True)
-    order = by_value[interleave_groups(groups[by_value])]
-    return torch.empty_like(order).scatter_(0, order, places_within(segments[order]))
+    order = by_value.take(interleave_groups(groups.take(by_value)))
+    return torch.empty_like(order).scatter_(0, order, places_within(segments.take(order)))
 
 
 def true_indices(mask: Tensor, count: int) -> Tensor:

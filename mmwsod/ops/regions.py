@@ -67,7 +67,7 @@ def _edge_taps(edges: Tensor, size: int) -> tuple[Tensor, Tensor]:
 
 def paired_iou(first: Tensor, second: Tensor) -> Tensor:
     """The IoU of boxes (..., 4) that broadcast against each other."""
-    x1, y1, x2, y2 = first.unbind(-1)
-    u1, v1, u2, v2 = second.unbind(-1)
-    shared = (x2.minimum(u2) - x1.maximum(u1)).clamp(min=0) * (y2.minimum(v2) - y1.maximum(v1)).clamp(min=0)
-    return shared / ((x2 - x1) * (y2 - y1) + (u2 - u1) * (v2 - v1) - shared + 1e-6)
+    # A CPU vectorises only contiguous coordinates.
+    (x1, y1, x2, y2), (u1, v1, u2, v2) = (boxes.movedim(-1, 0).contiguous().unbind() for boxes in (first, second))
+    shared = x2.minimum(u2).sub_(x1.maximum(u1)).relu_() * y2.minimum(v2).sub_(y1.maximum(v1)).relu_()
+    return shared / ((x2 - x1) * (y2 - y1) + (u2 - u1) * (v2 - v1)).sub_(shared).add_(1e-6)

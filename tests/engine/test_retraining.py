@@ -57,6 +57,7 @@ def test_two_files_detect_elsewhere_with_no_mask_model(retrained_run, shapes, tm
 
 def test_the_recipe_sets_the_lowest_score_shown(retrained_run, finished_run):
     assert (default_min_score(retrained_run), default_min_score(finished_run)) == (0.25, 0.15)
+    assert default_min_score(retrained_run, cfg_options={"test_min_score": 0.4}) == 0.4
 
 
 def test_an_interrupted_run_goes_on_and_only_what_changed_runs_again(shapes, tiny_default, tmp_path, monkeypatch):

@@ -62,7 +62,7 @@ class HeadAdapter:
 
     def scores(self, logits: Tensor) -> Tensor:
         """(N, C) without the background, by the activation that the head trains with."""
-        loss = getattr(self.head, "loss_cls", None)
+        loss: Any = getattr(self.head, "loss_cls", None)
         if getattr(loss, "custom_activation", False):
             scores = loss.get_activation(logits)
         else:

@@ -15,7 +15,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from mmwsod.models.adapters.base import HeadAdapter, Positives, trains_like
-from mmwsod.ops.precision import full_precision
 from mmwsod.ops.ranks import true_indices
 
 
@@ -37,15 +36,14 @@ class DenseAdapter(HeadAdapter, ABC):
     def __call__(self, cls_scores: Any, bbox_preds: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         stock = functools.partial(type(self.head).loss_by_feat, self.head, cls_scores, bbox_preds, *args, **kwargs)
         losses, positives, normalisers = self.watch(stock, cls_scores, bbox_preds)
-        with full_precision(positives.logits.device):
-            if self.isr_p and len(positives.labels):
-                own = self.class_losses(positives.logits, positives.labels)
-                # Worth 0, with the gradient that turns the head's weights into ISR-P's.
-                change = self.positive_weights(positives, own, self.isr_p) - positives.label_weights
-                term, before = (change * own).sum() / normalisers.classes, losses["loss_cls"]
-                losses["loss_cls"] = [before[0] + term, *before[1:]] if isinstance(before, list) else before + term
-            if self.carl:
-                losses["loss_carl"] = self.carl_loss(positives, self.carl, *normalisers[1:])
+        if self.isr_p and len(positives.labels):
+            own = self.class_losses(positives.logits, positives.labels)
+            # Worth 0, with the gradient that turns the head's weights into ISR-P's.
+            change = self.positive_weights(positives, own, self.isr_p) - positives.label_weights
+            term, before = (change * own).sum() / normalisers.classes, losses["loss_cls"]
+            losses["loss_cls"] = [before[0] + term, *before[1:]] if isinstance(before, list) else before + term
+        if self.carl:
+            losses["loss_carl"] = self.carl_loss(positives, self.carl, *normalisers[1:])
         return losses
 
 

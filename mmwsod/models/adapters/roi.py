@@ -9,7 +9,6 @@ from torch import Tensor
 
 from mmwsod.errors import UserError
 from mmwsod.models.adapters.base import HeadAdapter, Positives, trains_like
-from mmwsod.ops.precision import full_precision
 
 ROI_HEADS = (StandardRoIHead, CascadeRoIHead)
 
@@ -39,9 +38,8 @@ class RoIAdapter(HeadAdapter):
         self, cls_score: Tensor, bbox_pred: Tensor, rois: Tensor, sampling_results: list[Any], rcnn_train_cfg: Any
     ) -> dict[str, Any]:
         labels, weights, *box_targets = self.head.get_targets(sampling_results, rcnn_train_cfg)
-        with full_precision(rois.device):
-            weights, positives = self.reweight(cls_score, bbox_pred, labels, weights, sampling_results)
-            added = dict(loss_carl=self.carl_loss(positives, self.carl, len(labels))) if self.carl else {}
+        weights, positives = self.reweight(cls_score, bbox_pred, labels, weights, sampling_results)
+        added = dict(loss_carl=self.carl_loss(positives, self.carl, len(labels))) if self.carl else {}
         losses = self.head.loss(cls_score, bbox_pred, rois, labels, weights, *box_targets)
         return dict(loss_bbox=losses | added, bbox_targets=(labels, weights, *box_targets))
 
@@ -50,19 +48,22 @@ class RoIAdapter(HeadAdapter):
     ) -> tuple[Tensor, Positives]:
         """New label weights for all sampled RoIs, which lie image by image with the positives first."""
         counts = [indices.shape[0] for result in results for indices in (result.pos_inds, result.neg_inds)]
-        spans = torch.arange(len(labels), device=labels.device).split(counts)
         weights = weights.to(torch.float32, copy=True)
-        for span, result in zip(spans[1::2], results, strict=True):
+        for span, result in zip(weights.split(counts)[1::2], results, strict=True):
             if hasattr(result, "neg_weights"):
-                weights[span] *= result.neg_weights
-        rows = torch.cat(spans[::2])
-        classes = labels[rows]
+                span *= result.neg_weights
+        rows = torch.cat(torch.arange(len(labels), device=labels.device).split(counts)[::2])
+        classes = labels.take(rows)
         positives = self.sampled_positives(
-            logits.index_select(0, rows), self.class_deltas(deltas, rows, classes), classes, weights[rows], results
+            logits.index_select(0, rows),
+            self.class_deltas(deltas, rows, classes),
+            classes,
+            weights.take(rows),
+            results,
         )
         if self.isr_p and len(rows):
             losses = self.class_losses(positives.logits.detach(), classes)
-            weights[rows] = self.positive_weights(positives, losses, self.isr_p)
+            weights.scatter_(0, rows, self.positive_weights(positives, losses, self.isr_p))
         return weights, positives
 
     def class_deltas(self, deltas: Tensor, rows: Tensor, labels: Tensor) -> Tensor:

@@ -1,21 +1,20 @@
 """PISA's sampler of negatives."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from mmdet.models.roi_heads import CascadeRoIHead
 from mmdet.models.task_modules.samplers import RandomSampler, SamplingResult
 from mmdet.registry import TASK_UTILS
-from mmdet.structures.bbox import get_box_tensor
+from mmdet.structures.bbox import cat_boxes, get_box_tensor
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mmwsod.errors import UserError
 from mmwsod.models.adapters import roi
 from mmwsod.models.pisa_settings import Shaping
-from mmwsod.ops.precision import full_precision
 from mmwsod.ops.prime_samples import isr_weights, score_importance, score_order
 from mmwsod.ops.ranks import true_indices
 
@@ -67,56 +66,71 @@ class ISRSampler(RandomSampler):
         super().__init__(num, pos_fraction, neg_pos_ub, add_gt_as_proposals)
         self.context = context
         self.adapter = roi.RoIAdapter.of(roi.box_heads(context)[self.stage[0] if self.stage else 0])
+        self.has_norms = bool(_norms(context))
         self.shaping = Shaping.checked("isr_n", k, bias)
         self.score_thr = score_thr
         self.iou_thr = iou_thr
 
-    def sample(self, assign_result: Any, pred_instances: Any, gt_instances: Any, **kwargs: Any) -> SamplingResult:
-        # By proposal, since the base class sorts what _sample_neg returns. The boxes may be added as proposals.
-        weights = torch.ones(assign_result.num_preds + assign_result.num_gts, device=assign_result.gt_inds.device)
-        result = super().sample(assign_result, pred_instances, gt_instances, weights=weights, **kwargs)
-        result.neg_weights = weights[result.neg_inds]
+    @torch.no_grad()
+    def sample(
+        self, assign_result: Any, pred_instances: Any, gt_instances: Any, feats: Sequence[Tensor]
+    ) -> SamplingResult:
+        """Not the base class's, which would sort the negatives away from their weights, at two syncs."""
+        priors, added = pred_instances.priors, len(gt_instances) * self.add_gt_as_proposals
+        if added:
+            priors = cat_boxes([gt_instances.bboxes, priors])
+            assign_result.add_gt_(gt_instances.labels)
+        is_added = torch.zeros(len(priors), dtype=torch.uint8, device=priors.device)
+        is_added[:added] = 1
+        positives = self._sample_pos(assign_result, int(self.num * self.pos_fraction)).flatten()
+        negatives = (assign_result.gt_inds == 0).nonzero()[:, 0]
+        count = min(self.num - len(positives), len(negatives))
+        if self.neg_pos_ub >= 0:
+            count = min(count, int(self.neg_pos_ub * max(1, len(positives))))
+        rows, weights = self._choose(get_box_tensor(priors).index_select(0, negatives), feats, count)
+        result = SamplingResult(
+            positives, negatives.take(rows), priors, gt_instances.bboxes, assign_result, is_added
+        )
+        result.neg_weights = weights
         return result
 
-    @torch.no_grad()
-    def _sample_neg(
-        self, assign_result: Any, num_expected: int, bboxes: Any, feats: Sequence[Tensor], weights: Tensor
-    ) -> Tensor:
-        negatives = (assign_result.gt_inds == 0).nonzero()[:, 0]
-        if (count := min(num_expected, len(negatives))) <= 0:
-            return negatives[:0]
-        priors = get_box_tensor(bboxes).index_select(0, negatives)
-        with _frozen_statistics(self.context):
+    def _choose(self, priors: Tensor, feats: Sequence[Tensor], count: int) -> tuple[Tensor, Tensor]:
+        """``count`` rows of the negatives ``priors``, best first, and their weights."""
+        shuffled = torch.randperm(len(priors), device=priors.device)
+        at_random = shuffled[:count], torch.ones(count, device=priors.device)
+        if not count:
+            return at_random
+        logits, deltas = self._predict(priors, feats)
+        scores = self.adapter.scores(logits)
+        is_alarm = scores.amax(1) > self.score_thr
+        if not len(alarms := is_alarm.nonzero()[:, 0]):
+            return at_random
+
+        best, labels = scores.index_select(0, alarms).max(1)
+        deltas = self.adapter.class_deltas(deltas, alarms, labels).float()
+        boxes = self.adapter.decode(priors.index_select(0, alarms).float(), deltas)
+        rows = alarms.take(score_order(boxes, best, count, self.iou_thr))
+        if len(rows) < count:
+            rows = torch.cat([rows, shuffled.take(true_indices(~is_alarm.take(shuffled), count - len(rows)))])
+        background = torch.full_like(rows, self.adapter.head.num_classes)
+        losses = self.adapter.class_losses(logits.index_select(0, rows), background)
+        importance = score_importance(count, len(alarms), rows.device)
+        return rows, isr_weights(importance, losses, self.shaping.k, self.shaping.bias)
+
+    def _predict(self, priors: Tensor, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        with _frozen_statistics(self.context) if self.has_norms else nullcontext():
             outputs = self.context._bbox_forward(*self.stage, feats, functional.pad(priors, (1, 0)))
         torch.clear_autocast_cache()  # Or training would reuse weights that were cast with no gradient.
-        with full_precision(priors.device), torch.inference_mode():
-            logits = outputs["cls_score"].float()
-            scores = self.adapter.scores(logits)
-            is_alarm = scores.amax(1) > self.score_thr
-            alarms = is_alarm.nonzero()[:, 0]
-            shuffled = torch.randperm(len(negatives), device=negatives.device)
-            if not len(alarms):
-                return negatives[shuffled[:count]]
-            chosen = self._ranked(alarms, scores, priors.float(), outputs["bbox_pred"], count)
-            if len(alarms) < count:
-                chosen = torch.cat([chosen, shuffled[true_indices(~is_alarm[shuffled], count - len(alarms))]])
-            background = torch.full_like(chosen, self.adapter.head.num_classes)
-            losses = self.adapter.class_losses(logits.index_select(0, chosen), background)
-            importance = score_importance(count, len(alarms), chosen.device)
-            chosen = negatives[chosen]
-            weights[chosen] = isr_weights(importance, losses, self.shaping.k, self.shaping.bias)
-        return chosen
+        return outputs["cls_score"].float(), outputs["bbox_pred"]
 
-    def _ranked(self, alarms: Tensor, scores: Tensor, priors: Tensor, deltas: Tensor, count: int) -> Tensor:
-        """Up to ``count`` of the rows ``alarms``, best first."""
-        best, labels = scores.index_select(0, alarms).max(1)
-        boxes = self.adapter.decode(priors[alarms], self.adapter.class_deltas(deltas, alarms, labels).float())
-        return alarms[score_order(boxes, best, count, self.iou_thr)]
+
+def _norms(head: nn.Module) -> list[nn.Module]:
+    return [part for part in head.modules() if isinstance(part, nn.modules.batchnorm._NormBase)]
 
 
 @contextmanager
 def _frozen_statistics(head: nn.Module) -> Iterator[None]:
-    norms = [one for one in head.modules() if one.training and isinstance(one, nn.modules.batchnorm._NormBase)]
+    norms = [norm for norm in _norms(head) if norm.training]
     for norm in norms:
         norm.eval()
     try:

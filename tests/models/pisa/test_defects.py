@@ -23,7 +23,7 @@ CODER = dict(type="DeltaXYWHBBoxCoder")
 ALARMS = torch.tensor([0.9, 0.8, 0.6, 0.3, 0.2, 0.02])
 ALARM_BOXES = torch.tensor(OBJECT) + torch.tensor([0, 5, 200, 205, 400, 600])[:, None]
 ALARM_LOGITS = torch.stack([ALARMS, torch.full((6,), 1e-12), 1 - ALARMS], 1).log()
-ALARM_WEIGHTS = [1.16068, 0.82072, 1.05955, 0.67012, 0.94769, 0.67012]
+ALARM_WEIGHTS = [1.16068, 1.05955, 0.94769, 0.82072, 0.67012, 0.67012]
 ISR_N = dict(type="ISRSampler")
 
 
@@ -101,7 +101,7 @@ def test_6_each_part_works_alone(part):
 def test_7_an_image_with_no_negatives_leaves_the_others_weights(first):
     head = roi_head(ISR_N)
     results = [sample_negatives(head, ALARM_BOXES[:count], ALARM_LOGITS[:count]) for count in (0, 6)]
-    assert results[0].neg_weights.shape == (0,)
+    assert results[0].neg_weights.shape == (0,) and results[1].neg_inds.tolist() == [0, 2, 4, 1, 3, 5]
     _, weights = box_loss(head, results if first else results[::-1], ALARM_LOGITS)
     assert weights.tolist() == pytest.approx(ALARM_WEIGHTS, abs=1e-5)
 
@@ -156,8 +156,8 @@ def test_12_half_precision_keeps_the_order_of_many_alarms(half):
     logits[-40:, 0] = torch.arange(1, 41) / 16
     boxes = torch.tensor(OBJECT) + 200 * torch.arange(1100)[:, None]
     result = sample_negatives(roi_head(ISR_N | dict(num=40)), boxes, logits, torch.zeros(1100, 8, dtype=half))
-    assert result.neg_inds.tolist() == list(range(1060, 1100))
-    assert result.neg_weights.dtype == torch.float32 and (result.neg_weights.diff() > 0).all()
+    assert result.neg_inds.tolist() == list(range(1099, 1059, -1))
+    assert result.neg_weights.dtype == torch.float32 and (result.neg_weights.diff() < 0).all()
 
 
 @pytest.mark.parametrize(
