@@ -11,7 +11,7 @@ _view = _selector["train_dataloader"]["dataset"]["pipeline"][1]
 _annotate, _pack = dict(type="LoadAnnotations"), dict(type="PackWeakInputs")
 
 train_dataloader = dict(
-    batch_size=4,
+    batch_size=2,
     num_workers=0,
     batch_sampler=dict(type="AspectRatioBatchSampler"),
     dataset=dict(
@@ -29,7 +29,7 @@ param_scheduler = [
 ]
 optim_wrapper = dict(
     type="OptimWrapper",
-    optimizer=dict(type="MuonAdamW", lr=2e-3, weight_decay=0.05),
+    optimizer=dict(type="AdamW", lr=1e-3, weight_decay=0.05),
     clip_grad=dict(max_norm=35, norm_type=2),
 )
-auto_scale_lr = dict(enable=False, base_batch_size=4)
+auto_scale_lr = dict(enable=False, base_batch_size=2)

@@ -6,7 +6,8 @@ model = dict(
     base="FasterRCNN",
     data_preprocessor=dict(_base_.frozen.data_preprocessor, _delete_=True),
     backbone=dict(_base_.frozen.backbone, _delete_=True),
-    neck=dict(_delete_=True, type="AffinityNeck", in_channels=384, channels=64, keep_input=False),
+    # The backbone's second level is its class token.
+    neck=dict(in_channels=[384, 384], out_channels=64, end_level=0, num_outs=1),
     rpn_head=dict(in_channels=64, feat_channels=64, anchor_generator=dict(scales=[3, 6, 12, 22], strides=[14])),
     roi_head=dict(
         bbox_roi_extractor=dict(

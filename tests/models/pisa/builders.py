@@ -37,7 +37,10 @@ def _tiny_config(name):
         model.test_cfg.rpn.max_per_img = 10
     if model.backbone.type == "TimmBackbone":
         model.backbone.update(pretrained=False, depth=1, embed_dim=32, num_heads=2)
-        model.neck.update(in_channels=32, channels=32)
+        fpn = model.neck.type == "FPN"
+        model.neck.update(
+            dict(in_channels=[32, 32], out_channels=32) if fpn else dict(in_channels=32, channels=32)
+        )
         return cfg
     levels = 6 if "ssd" in name else 5
     first = 0 if "roi_head" in model else 1
