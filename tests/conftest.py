@@ -4,7 +4,6 @@ import pytest
 import torch
 from hypothesis import settings
 from mmengine import init_default_scope
-from mmengine.config import config as mmengine_config
 from mmengine.device import utils as mmengine_devices
 
 import mmwsod  # noqa: F401  Before mmdet, as in a user's script.
@@ -24,7 +23,6 @@ def _session(tmp_path_factory):
     os.environ["MMWSOD_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     init_default_scope("mmdet")
     mmengine_devices.DEVICE = "cpu"  # Only there are runs exactly repeatable.
-    mmengine_config.FormatCode = lambda text, **_: (text, False)  # yapf takes a second for every config.
 
 
 @pytest.fixture(autouse=True)

@@ -26,6 +26,8 @@ def in_data_folder(tmp_path, monkeypatch):
     for split in ("train2017", "val2017"):
         write_coco(tmp_path / "data" / "coco", voc, split)
     monkeypatch.chdir(tmp_path)
+    # yapf takes up to a second each time that a config is printed.
+    monkeypatch.setattr("mmengine.config.config.FormatCode", lambda text, **_: (text, False))
 
 
 def shrunk(recipe, sam):

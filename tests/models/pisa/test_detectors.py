@@ -15,7 +15,6 @@ from mmwsod import UserError
 from mmwsod.models.adapters import dense
 from tests.models.pisa.builders import DETECTORS, OFF, batch, build, step
 
-DENSE = ["retinanet", "ssd", "atss", "fcos"]
 NORMED_FCOS = dict(bbox_head=dict(norm_on_bbox=True, center_sampling=True, loss_bbox=dict(type="GIoULoss")))
 
 
