@@ -3,7 +3,7 @@
     python benchmarks/ablation.py TAGS TEST_IMAGES TRUTH [--seeds 3] [--only NAME...]
 
 Prints a Markdown table of CorLoc on the training images and mAP on the test images. Only the variants within
-2 points of the first get more than one seed.
+3 points of the first get more than one seed.
 """
 
 import tempfile
@@ -95,7 +95,7 @@ def main() -> None:
             recipe = "no-masks" if name == "No masks" else "default"
             return fit(arguments.tags, folder, recipe, cfg_options=options, overwrite=True).folder
 
-        compare(arguments, arguments.only, train, "Variant", clear_gap=2)
+        compare(arguments, arguments.only, train, "Variant", clear_gap=3)
 
 
 if __name__ == "__main__":
