@@ -45,7 +45,8 @@ def detect(**arguments: Any) -> None:
     from mmwsod.apis import detect as api
 
     if "min_score" not in arguments:
-        arguments["min_score"] = api.default_min_score(*map(arguments.get, ("model", "checkpoint", "cfg_options")))
+        settings = {key: arguments[key] for key in ("model", "checkpoint", "cfg_options") if key in arguments}
+        arguments["min_score"] = api.default_min_score(**settings)
     found = api.detect(**arguments)
     if "out" in arguments:
         print(f"Boxes for {len(found.images)} images: {arguments['out']}")
