@@ -7,7 +7,11 @@ from mmengine import init_default_scope
 from mmengine.device import utils as mmengine_devices
 
 import mmwsod  # noqa: F401  Before mmdet, as in a user's script.
-from tests.helpers import TINY_RECIPE, shorten, small_config
+from tests.helpers import TINY_RECIPE, shorten, small_config, write_coco, write_voc
+
+# Each core has a worker of its own. Commands that the tests start must round as they do.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -120,3 +124,19 @@ def retrained_run(shapes, tiny_default, tmp_path_factory):
     from mmwsod.apis.fit import fit
 
     return fit(shapes / "tags.csv", tmp_path_factory.mktemp("run"), tiny_default).folder
+
+
+@pytest.fixture
+def in_data_folder(tmp_path, monkeypatch, unformatted):
+    voc = {"1": [("cat", (5, 5, 40, 30), 0)], "2": [("dog", (1, 1, 60, 40), 0)]}
+    for year, split in (("2007", "trainval"), ("2007", "test"), ("2012", "train"), ("2012", "val")):
+        write_voc(tmp_path / "data" / "VOCdevkit" / f"VOC{year}", voc, split)
+    for split in ("train2017", "val2017"):
+        write_coco(tmp_path / "data" / "coco", voc, split)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def unformatted(monkeypatch):
+    """yapf takes up to a second each time that a config is printed."""
+    monkeypatch.setattr("mmengine.config.config.FormatCode", lambda text, **_: (text, False))

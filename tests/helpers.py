@@ -136,7 +136,7 @@ def shorten(cfg, sam):
 
 
 def weights(path):
-    from mmwsod.engine.run_folder import load_model
+    from mmwsod.models.weights import load_model
 
     return load_model(path)[0]
 

@@ -14,20 +14,8 @@ from mmwsod.apis.configs import load_config
 from mmwsod.apis.evaluate import evaluate
 from mmwsod.apis.fit import fit
 from mmwsod.datasets.pipelines import find_steps, inner_datasets, nested_configs
-from tests.helpers import RECIPES, REPOSITORY, logged, shorten, small_config, weights, write_coco, write_voc
+from tests.helpers import RECIPES, REPOSITORY, logged, shorten, small_config, weights
 from tests.models.pisa.builders import tiny_config
-
-
-@pytest.fixture
-def in_data_folder(tmp_path, monkeypatch):
-    voc = {"1": [("cat", (5, 5, 40, 30), 0)], "2": [("dog", (1, 1, 60, 40), 0)]}
-    for year, split in (("2007", "trainval"), ("2007", "test"), ("2012", "train"), ("2012", "val")):
-        write_voc(tmp_path / "data" / "VOCdevkit" / f"VOC{year}", voc, split)
-    for split in ("train2017", "val2017"):
-        write_coco(tmp_path / "data" / "coco", voc, split)
-    monkeypatch.chdir(tmp_path)
-    # yapf takes up to a second each time that a config is printed.
-    monkeypatch.setattr("mmengine.config.config.FormatCode", lambda text, **_: (text, False))
 
 
 def shrunk(recipe, sam):

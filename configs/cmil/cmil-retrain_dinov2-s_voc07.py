@@ -14,6 +14,8 @@ model = dict(
     scales=(0.75, 1.25),
     test_cfg=dict(score_thr=0.005, iou_threshold=0.5, max_per_img=100),
 )
+# For unlabelled images, when fit is given some.
+s4od = dict(variant="sod", score_thr=0.4)
 
 pipeline = [
     dict(type="LoadAnnotations"),

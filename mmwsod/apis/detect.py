@@ -22,6 +22,7 @@ from mmwsod.formats.files import atomic_path
 from mmwsod.formats.images import expand_images, image_shape, read_image, short_names
 from mmwsod.formats.labels import BoxSet
 from mmwsod.memory import reuse_freed_memory
+from mmwsod.models.weights import load_model, load_weights
 from mmwsod.parallel import ordered_map
 from mmwsod.progress import progress_bar
 from mmwsod.visualization.boxes import draw_boxes
@@ -47,7 +48,7 @@ class Detector:
         reuse_freed_memory()
         config, weights = _model_files(Path(model), checkpoint)
         cfg = load_config(config, cfg_options)
-        state, classes = run_folder.load_model(weights)
+        state, classes = load_model(weights)
         if classes is None:
             raise UserError(f"{weights} does not name its classes (meta.dataset_meta.classes).")
         self.classes = classes
@@ -60,10 +61,7 @@ class Detector:
         with DefaultScope.overwrite_default_scope(cfg.get("default_scope", "mmdet")):
             self.pipeline = Compose(pipeline)
             self.model = revert_sync_batchnorm(MODELS.build(cfg.model))
-        try:
-            (self.model.module if tta else self.model).load_state_dict(state)
-        except RuntimeError as error:
-            raise UserError(f"{weights} does not fit {config}: {' '.join(str(error).split())[:300]}") from error
+        load_weights(self.model.module if tta else self.model, state, weights, config)
         self.model.to(get_device()).eval()
 
     def __call__(self, images: list[Path], names: list[str]) -> BoxSet:
@@ -95,8 +93,8 @@ def _model_files(model: Path, checkpoint: str | Path | None) -> tuple[Path, Path
 def default_min_score(
     model: str | Path, checkpoint: str | Path | None = None, cfg_options: Mapping[str, Any] | None = None
 ) -> float:
-    """The lowest score worth showing: the config's ``test_min_score``, since each head has its own scale."""
-    return load_config(_model_files(Path(model), checkpoint)[0], cfg_options).get("test_min_score", 0.15)
+    """The lowest score worth showing: the config's ``test_min_score``."""
+    return run_folder.min_score(load_config(_model_files(Path(model), checkpoint)[0], cfg_options))
 
 
 def detect(

@@ -1,4 +1,4 @@
-"""Tags in; a detector and boxes for the training images out."""
+"""Tags, boxes and unlabelled images in; a detector and boxes for the training images out."""
 
 import os
 from collections.abc import Mapping
@@ -11,14 +11,11 @@ from mmengine import Config
 from mmwsod.apis.configs import load_config, with_options
 from mmwsod.apis.detect import Detector
 from mmwsod.apis.evaluate import Scores, evaluate
+from mmwsod.apis.recipes import adapt
 from mmwsod.apis.runs import train
+from mmwsod.apis.supervision import Supervision
 from mmwsod.datasets.pipelines import (
-    find_steps,
-    inner_datasets,
-    nested_configs,
-    prediction_pipeline,
     type_name,
-    without,
 )
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.zoom import set_zoom
@@ -27,11 +24,10 @@ from mmwsod.evaluation.doubts import box_doubts, tag_doubts
 from mmwsod.formats import stored_tags
 from mmwsod.formats.cache import file_digest
 from mmwsod.formats.coco import read_boxes
-from mmwsod.formats.data import read_tags, read_truth
+from mmwsod.formats.data import read_truth
 from mmwsod.formats.files import read_json, write_json
 from mmwsod.formats.image_names import ImageFolder
-from mmwsod.formats.images import image_shape
-from mmwsod.formats.labels import BoxSet, TagSet
+from mmwsod.formats.labels import BoxSet
 from mmwsod.progress import say
 
 DEFAULT_RECIPE = "default"
@@ -51,81 +47,64 @@ class FitResult:
 
 
 def fit(
-    data: str | Path,
+    data: str | Path | None,
     out: str | Path,
     recipe: str | Path = DEFAULT_RECIPE,
     images: str | Path | None = None,
     val: str | Path | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    boxes: str | Path | None = None,
+    unlabeled: str | Path | None = None,
 ) -> FitResult:
-    """Train a recipe on tags. Calling it again with the same arguments finishes an interrupted run.
+    """Train a recipe. Calling it again with the same arguments finishes an interrupted run.
 
     Args:
-        data: A table of tags, a folder per class, or a VOC, COCO or YOLO data set.
+        data: A table of tags, a folder per class, or a VOC, COCO or YOLO data set. None if there are only boxes.
         out: The run folder.
         recipe: ``default``, ``large``, ``no-masks``, or the name or path of a config with ``stages``.
         images: The folder of the images, when they are not beside ``data``.
         val: A VOC, COCO or YOLO data set to score the result against. Training never sees it.
         cfg_options: Settings to override, such as ``{'train_cfg.max_epochs': 8}``.
         overwrite: Replace a finished run of other data or settings.
+        boxes: A VOC, COCO or YOLO data set of true boxes, for some of the tagged images or for others.
+        unlabeled: More images: a folder, a text file that lists them, or what ``retrieve`` wrote.
     """
     folder = Path(os.path.abspath(out))
-    tags = read_tags(data, images)
-    for path in tags.paths:
-        image_shape(path)
-    val_images = {} if val is None else _find_val_images(val, Path(images or data))
-    cfg = with_options(_adapt(load_config(recipe), tags, folder), cfg_options)
-
-    stored = stored_tags.to_stored_tags(tags)
+    val_images = {} if val is None else _find_val_images(val, Path(images or data or boxes or "."))
+    cfg = load_config(recipe)
+    labels = Supervision.read(data, images, boxes, unlabeled, val_images.values(), run_folder.min_score(cfg))
+    cfg, files = with_options(adapt(cfg, labels, folder), cfg_options), labels.files()
     if not overwrite:
-        _refuse_to_replace(folder, cfg, stored)
-    write_json(folder / run_folder.TAGS, stored)
-    doubts = tag_doubts(tags)
+        _refuse_to_replace(folder, cfg, files)
+    for name, content in files.items():
+        if content is not None:
+            write_json(folder / name, content)
+    doubts = [] if labels.all_boxed else tag_doubts(labels.tags)
     for doubt in doubts:  # Now, when there is still time to add images.
         say(f"Warning: {doubt}")
     train(cfg, work_dir=folder)
-    if (folder / run_folder.BOXES).is_file():
+    if (folder / run_folder.BOXES).is_file() and not labels.all_boxed:
         doubts += box_doubts(read_boxes(folder / run_folder.BOXES))
-    result = FitResult(folder) if val is None else _score(folder, tags, val, val_images)
+    result = FitResult(folder) if val is None else _score(folder, labels, val, val_images)
     return replace(result, warnings=doubts)
 
 
-def _adapt(cfg: Config, tags: TagSet, folder: Path) -> Config:
-    """Point a recipe at the user's tags. Their class names stay in ``tags.json``, out of the config's code."""
-    if not cfg.get("stages"):
-        raise UserError(f"{cfg.filename} has no stages, so it is not a recipe for fit.")
-    pipeline = inner_datasets(cfg.train_dataloader.dataset)[0].pipeline
-    if find_steps(pipeline, "LoadAnnotations") and not cfg.get("selector") and type_name(cfg.model) != "CMIL":
-        raise UserError(f"{cfg.filename} trains on boxes, and has no selector to find them from tags.")
-    dataset = dict(type="TagDataset", ann_file=str(folder / run_folder.TAGS))
-    cfg.test_dataloader.dataset = dict(dataset, pipeline=prediction_pipeline(cfg), test_mode=True)
-    cfg.train_dataloader.dataset = dict(dataset, pipeline=pipeline)
-    for part in nested_configs([cfg.model, cfg.get("selector", {}).get("model")]):
-        if "num_classes" in part:
-            part["num_classes"] = len(tags.classes)
-    cfg.update(test_evaluator=[], val_dataloader=None, val_evaluator=None, val_cfg=None, log_level="WARNING")
-    if cfg.get("tta_pipeline"):
-        cfg.tta_pipeline = without(cfg.tta_pipeline, "LoadAnnotations")
-    for key in ("label_evaluator", "data_root", "train_pipeline", "test_pipeline"):
-        cfg.pop(key, None)
-    return cfg
-
-
-def _refuse_to_replace(folder: Path, cfg: Config, stored: dict[str, Any]) -> None:
+def _refuse_to_replace(folder: Path, cfg: Config, files: dict[str, Any]) -> None:
     if folder.is_file():
         raise UserError(f"--out {folder} is a file, not a folder.")
     tags_file, config_file = folder / run_folder.TAGS, folder / run_folder.CONFIG
     earlier = read_json(tags_file) if tags_file.is_file() else None
     if not (isinstance(earlier, dict) and stored_tags.VERSION_KEY in earlier):
-        for name in (run_folder.CONFIG, run_folder.MODEL, run_folder.BOXES, run_folder.TAGS):
+        for name in (run_folder.CONFIG, run_folder.MODEL, run_folder.BOXES, *files):
             if (folder / name).exists():
                 raise UserError(
                     f"{folder / name} exists and is not from fit. Choose another --out, or add --overwrite."
                 )
     elif (folder / run_folder.MODEL).exists():
         other_config = config_file.is_file() and _settings(load_config(config_file)) != _settings(cfg)
-        if earlier != stored or other_config:
+        stored = {name: read_json(folder / name) for name in files if (folder / name).is_file()}
+        if other_config or any(content and content != stored.get(name) for name, content in files.items()):
             raise UserError(
                 f"{folder} holds a finished run of other data or settings. Change --out, or add --overwrite."
             )
@@ -146,15 +125,21 @@ def _find_val_images(val: str | Path, data: Path) -> dict[str, Path]:
     return {name: beside_truth.find(name) or beside_data.require(name, val) for name in truth.names}
 
 
-def _score(folder: Path, tags: TagSet, val: str | Path, val_images: dict[str, Path]) -> FitResult:
-    """Images are told apart by content, so that no training image is scored as held out."""
+def _score(folder: Path, labels: Supervision, val: str | Path, val_images: dict[str, Path]) -> FitResult:
+    """Images are told apart by content, so that no training image is scored as held out.
+
+    Nor is one scored whose boxes were given.
+    """
     labelled = read_boxes(folder / run_folder.BOXES)
-    paths = dict(zip(tags.names, tags.paths, strict=True))
-    trained = {file_digest(paths[image.name]): image for image in labelled.images}
+    paths, given = (
+        dict(zip(labels.tags.names, labels.tags.paths, strict=True)),
+        set(labels.boxes.names if labels.boxes else ()),
+    )
+    trained = {file_digest(paths[image.name]): image for image in labelled.images if image.name in paths}
     seen = [
         replace(trained[file_digest(path)], name=name)
         for name, path in val_images.items()
-        if file_digest(path) in trained
+        if file_digest(path) in trained and trained[file_digest(path)].name not in given
     ]
     unseen = {name: path for name, path in val_images.items() if file_digest(path) not in trained}
     return FitResult(

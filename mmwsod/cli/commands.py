@@ -34,7 +34,7 @@ def inspect(as_json: bool = False, **arguments: Any) -> None:
 
 
 def fit(**arguments: Any) -> None:
-    """Train a detector from tags, and find boxes for the training images."""
+    """Train a detector from tags, boxes or both, and find boxes for the training images."""
     from mmwsod.apis import fit as api
 
     _print_fit(api.fit(**arguments))
@@ -81,6 +81,14 @@ def propose(**arguments: Any) -> None:
     print(f"{len(proposals.boxes)} images, {fmean(map(len, proposals.boxes.values())):.0f} boxes each on average")
     for iou, recall in proposals.recall.items():
         print(f"Recall at IoU {iou}: {recall:.3f}")
+
+
+def retrieve(**arguments: Any) -> None:
+    """Find the images of a pool that are most like the queries, without near-copies."""
+    from mmwsod.apis import retrieve as api
+
+    found = api.retrieve(**arguments)
+    print(f"{len(found.matches)} images kept, {len(found.dropped)} near-copies or unreadable: {arguments['out']}")
 
 
 def train(local_rank: int = 0, **arguments: Any) -> None:

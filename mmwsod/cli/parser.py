@@ -9,6 +9,7 @@ from mmwsod.version import __version__
 
 _DATA = "a table of tags, a folder per class, or a VOC, COCO or YOLO data set"
 _TRUTH = "a VOC, COCO or YOLO data set"
+_LIST = "a folder, a .txt list or a COCO file"
 _IMAGES = "the folder of the images, when they are not beside DATA"
 
 
@@ -46,6 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
     _detect_arguments(add(commands.detect, configurable=True))
     _evaluate_arguments(add(commands.evaluate))
     _propose_arguments(add(commands.propose))
+    _retrieve_arguments(add(commands.retrieve))
     _train_arguments(add(commands.train, configurable=True))
     _test_arguments(add(commands.test, configurable=True))
     return parser
@@ -59,8 +61,10 @@ def _inspect_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _fit_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("data", metavar="DATA", nargs="?", default=None, help=_DATA)
     parser.add_argument("--out", metavar="RUN", required=True, help="the run folder")
+    parser.add_argument("--boxes", metavar="FILE", help=f"true boxes for some images: {_TRUTH}")
+    parser.add_argument("--unlabeled", metavar="DIR", help=f"more images, with no labels: {_LIST}")
     parser.add_argument("--recipe", metavar="NAME", help="default, large, no-masks, a config's name, or a path")
     parser.add_argument("--images", metavar="DIR", help=_IMAGES)
     parser.add_argument("--val", metavar="TRUTH", help=f"score the result against {_TRUTH}")
@@ -94,6 +98,16 @@ def _propose_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--truth", metavar="TRUTH", help=f"measure the recall on {_TRUTH}")
     parser.add_argument("--max-boxes", type=int, help="per image (default: 1500)")
     parser.add_argument("--max-pixels", type=int, help="shrink larger images to this (default: 120000)")
+
+
+def _retrieve_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("queries", metavar="QUERIES", help=f"the labelled images: {_LIST}")
+    parser.add_argument("pool", metavar="POOL", help="the images to search, likewise")
+    parser.add_argument("--out", metavar="FILE.json", required=True, help="the result, for fit --unlabeled")
+    parser.add_argument("--val", metavar="IMAGES", nargs="+", help="images of which no near-copy may be returned")
+    parser.add_argument("--class", dest="only_class", metavar="NAME", help="query only with this class's images")
+    parser.add_argument("--per-query", type=int, help="how many to keep for each query (default: 20)")
+    parser.add_argument("--recipe", metavar="NAME", help="the config whose frozen backbone compares the images")
 
 
 def _runner_arguments(parser: argparse.ArgumentParser) -> None:

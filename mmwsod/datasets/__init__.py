@@ -5,5 +5,14 @@ from mmwsod.datasets.tag_dataset import TagDataset
 from mmwsod.datasets.transforms.load_view import LoadView
 from mmwsod.datasets.transforms.packing import PackWeakInputs
 from mmwsod.datasets.transforms.proposals import LoadRegionProposals, MoveProposals
+from mmwsod.datasets.unlabeled_dataset import UnlabeledDataset
 
-__all__ = ["LoadRegionProposals", "LoadView", "MoveProposals", "PackWeakInputs", "PseudoBoxDataset", "TagDataset"]
+__all__ = [
+    "LoadRegionProposals",
+    "LoadView",
+    "MoveProposals",
+    "PackWeakInputs",
+    "PseudoBoxDataset",
+    "TagDataset",
+    "UnlabeledDataset",
+]

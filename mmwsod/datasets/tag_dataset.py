@@ -6,9 +6,9 @@ import numpy as np
 from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 
+from mmwsod.datasets.items import image_item
 from mmwsod.errors import UserError
 from mmwsod.formats.data import read_tags
-from mmwsod.formats.images import image_shape
 from mmwsod.formats.labels import PRESENT
 
 
@@ -34,15 +34,8 @@ class TagDataset(BaseDataset):
         if missing := [name for name in classes if name not in found.classes]:
             raise UserError(f"metainfo.classes names {missing[0]!r}, which {self.ann_file} does not have.")
         tags = found.tags[:, [found.classes.index(name) for name in classes]]
-        items = []
-        for index, (name, path) in enumerate(zip(found.names, found.paths, strict=True)):
-            height, width = image_shape(path)
-            items.append(
-                dict(
-                    img_id=index, img_path=str(path), file_name=name, height=height, width=width, tags=tags[index]
-                )
-            )
-        return items
+        named = enumerate(zip(found.names, found.paths, strict=True))
+        return [dict(image_item(index, name, path), tags=tags[index]) for index, (name, path) in named]
 
     def get_cat_ids(self, idx: int) -> list[int]:
         """The classes present, for ``ClassBalancedDataset``."""

@@ -6,13 +6,18 @@ from mmwsod.engine.hooks.progress import ProgressHook
 from mmwsod.engine.muon import MuonAdamW
 from mmwsod.engine.stage_runner import StageRunner
 from mmwsod.engine.stages.base import STAGES, CacheStage, Stage
+from mmwsod.engine.stages.collect import CollectStage
 from mmwsod.engine.stages.features import FeatureStage
+from mmwsod.engine.stages.fine_tune import FineTuneStage
 from mmwsod.engine.stages.label import LabelStage
 from mmwsod.engine.stages.mine import MineStage
 from mmwsod.engine.stages.prior import PriorStage
 from mmwsod.engine.stages.prompts import PromptStage
 from mmwsod.engine.stages.proposals import ProposalStage
+from mmwsod.engine.stages.pseudo_boxes import PseudoBoxStage
 from mmwsod.engine.stages.select import SelectStage
+from mmwsod.engine.stages.selective_net import SelectiveNetStage
+from mmwsod.engine.stages.student import StudentStage
 from mmwsod.engine.stages.train import TrainStage
 from mmwsod.engine.stages.zoom import ZoomStage
 
@@ -20,8 +25,10 @@ __all__ = [
     "STAGES",
     "CacheStage",
     "ClassCountHook",
+    "CollectStage",
     "ContinuationHook",
     "FeatureStage",
+    "FineTuneStage",
     "LabelStage",
     "MineStage",
     "MuonAdamW",
@@ -29,9 +36,12 @@ __all__ = [
     "ProgressHook",
     "PromptStage",
     "ProposalStage",
+    "PseudoBoxStage",
     "SelectStage",
+    "SelectiveNetStage",
     "Stage",
     "StageRunner",
+    "StudentStage",
     "TrainStage",
     "ZoomStage",
 ]

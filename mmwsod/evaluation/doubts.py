@@ -36,7 +36,7 @@ def box_doubts(boxes: BoxSet) -> list[str]:
     """A sentence for each class whose best box fills most of the image in over half of its images."""
     filled: list[list[bool]] = [[] for _ in boxes.classes]
     for image in boxes.images:
-        areas = (image.boxes[:, 2:] - image.boxes[:, :2]).prod(1) / np.prod(image.shape or np.inf)
+        areas = image.area_shares()
         best = image.shares_of_best() == 1
         for label, area in dict(zip(image.labels[best], areas[best], strict=True)).items():
             filled[label].append(area > _SCENE_SHARE)

@@ -34,7 +34,7 @@ def file_digest(path: str | Path) -> str:
     return _file_digest(os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-@functools.cache
+@functools.lru_cache(2**18)
 def _file_digest(path: str, *_status: int) -> str:
     return _digest(Path(path).read_bytes())
 

@@ -57,10 +57,14 @@ def _is_json(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() == ".json"
 
 
-def _read_coco(content: object, path: Path) -> tuple[BoxSet, Path]:
+def coco_image_root(path: Path) -> Path:
     root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
     split = root / path.stem.rpartition("_")[2]  # instances_val2017.json has its images in val2017.
-    return parse_coco(content, path), split if split.is_dir() else root
+    return split if split.is_dir() else root
+
+
+def _read_coco(content: object, path: Path) -> tuple[BoxSet, Path]:
+    return parse_coco(content, path), coco_image_root(path)
 
 
 def _read_voc_or_yolo(path: Path, training: bool) -> tuple[BoxSet, Path] | None:

@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -45,3 +45,14 @@ def check_version(path: Path, found: int, supported: int) -> None:
         raise UserError(
             f"{path} has format version {found}, but this mmwsod reads up to {supported}. Upgrade mmwsod."
         )
+
+
+def refuse_foreign_json(path: Path, kind: str) -> None:
+    """A command may replace its own earlier result, whose ``info`` has the key ``kind``, and no other file."""
+    if path.suffix.lower() != ".json":
+        raise UserError(f"--out must end in .json, but is {path}.")
+    if path.exists():
+        with suppress(UserError, OSError, LookupError, TypeError):
+            if kind in read_json(path)["info"]:
+                return
+        raise UserError(f"{path} exists and is not from this command. Choose another --out.")

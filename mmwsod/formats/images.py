@@ -65,9 +65,11 @@ def image_shape(path: str | Path) -> tuple[int, int]:
     return (width, height) if turned else (height, width)
 
 
-def read_image(path: str | Path) -> np.ndarray:
-    """RGB pixels, uint8, of shape (height, width, 3)."""
+def read_image(path: str | Path, min_side: int | None = None) -> np.ndarray:
+    """RGB pixels, uint8, of shape (height, width, 3). For speed, a JPEG may shrink toward ``min_side``."""
     with _opened(path) as image:
+        if min_side:
+            image.draft(None, (min_side, min_side))
         upright = ImageOps.exif_transpose(image)
         if upright.mode.startswith("I;16"):  # convert() would clip these to white
             upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))

@@ -1,5 +1,6 @@
 """What the readers return: images with tags, or images with boxes."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,11 @@ from pathlib import Path
 import numpy as np
 
 PRESENT, UNKNOWN, ABSENT = 1, 0, -1
+
+
+def class_key(name: str) -> str:
+    """The same for spellings that differ only in case or in how accents are encoded."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 @dataclass
@@ -53,6 +59,10 @@ class ImageBoxes:
     def rows(self) -> np.ndarray:
         """The inverse of :meth:`from_rows`."""
         return np.column_stack([self.boxes, self.labels, self.scores, self.ignored])
+
+    def area_shares(self) -> np.ndarray:
+        """Each box's share of the image, or 0 if its size is not known."""
+        return (self.boxes[:, 2:] - self.boxes[:, :2]).prod(1) / np.prod(self.shape or np.inf)
 
     def shares_of_best(self) -> np.ndarray:
         """Each score over the best score of its class, or 1 if that is 0."""

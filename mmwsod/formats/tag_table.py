@@ -6,7 +6,6 @@ The tags are either in one column, several to a cell or a row each, or in a colu
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import numpy as np
 from mmwsod.errors import UserError
 from mmwsod.formats.image_names import ImageFolder
 from mmwsod.formats.images import IMAGE_SUFFIXES
-from mmwsod.formats.labels import ABSENT, PRESENT, UNKNOWN, TagSet
+from mmwsod.formats.labels import ABSENT, PRESENT, UNKNOWN, TagSet, class_key
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 _IMAGE_HEADINGS = ("image", "file", "filename", "file_name", "path")
@@ -42,21 +41,16 @@ def read_tag_table(path: Path, images: ImageFolder) -> TagSet:
 
     spellings: dict[str, str] = {}
     for name in (name for row in marks for name in row):
-        spellings.setdefault(_key(name), name)
+        spellings.setdefault(class_key(name), name)
     _refuse_space_separated(path, spellings)
     labels = {key: label for label, key in enumerate(sorted(spellings))}
     indices = {image: index for index, image in enumerate(dict.fromkeys(paths))}
     tags = np.full((len(indices), len(labels)), ABSENT, np.int8)
     for image, row in zip(paths, marks, strict=True):
         for name, state in row.items():
-            cell = indices[image], labels[_key(name)]
+            cell = indices[image], labels[class_key(name)]
             tags[cell] = max(tags[cell], state)
     return TagSet([spellings[key] for key in labels], list(map(images.name_of, indices)), list(indices), tags)
-
-
-def _key(name: str) -> str:
-    """The same for spellings that differ only in case or in how accents are encoded."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _image_column_first(rows: list[Row]) -> list[Row]:

@@ -9,6 +9,7 @@ from mmwsod.models.detectors.cell_detector import CellDetector
 from mmwsod.models.detectors.cmil import CMIL
 from mmwsod.models.detectors.pisa import PISA
 from mmwsod.models.detectors.proposal_tta import ProposalTTAModel
+from mmwsod.models.detectors.s4od import S4OD
 from mmwsod.models.losses.carl_loss import CARLLoss
 from mmwsod.models.necks.affinity_neck import AffinityNeck
 from mmwsod.models.roi_heads.cmil_roi_head import CMILRoIHead
@@ -18,10 +19,13 @@ from mmwsod.models.roi_heads.region_features import MeanPoolFeatures, RoIPoolFea
 from mmwsod.models.roi_heads.scorers import SubsetSelector, WSDDNScorer
 from mmwsod.models.task_modules.isr_sampler import ISRSampler
 from mmwsod.models.task_modules.miners import BestBoxMiner, InstanceMiner, MISTMiner
+from mmwsod.models.task_modules.safe_zone_assigner import SafeZoneAssigner
+from mmwsod.models.task_modules.selective_net import SelectiveNet
 
 __all__ = [
     "CMIL",
     "PISA",
+    "S4OD",
     "AffinityNeck",
     "BestBoxMiner",
     "CARLLoss",
@@ -40,6 +44,8 @@ __all__ = [
     "MeanPoolFeatures",
     "ProposalTTAModel",
     "RoIPoolFeatures",
+    "SafeZoneAssigner",
+    "SelectiveNet",
     "SubsetSelector",
     "TimmBackbone",
     "WSDDNScorer",

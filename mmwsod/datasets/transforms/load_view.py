@@ -29,6 +29,8 @@ class LoadView(BaseTransform):
             image is made as large as its aspect ratio allows. They are not swapped for portrait images.
         flip_prob: The chance of a horizontal flip.
         zoom: Multiplies ``shapes``. ``ZoomStage`` sets it.
+        second_view: With cached features, also set ``second_view``: a flip, turn or crop, for ``S4OD``'s
+            consistency term. Given pixels, that model makes its own.
         features_folder: Read cached features from here, and no pixels. ``FeatureStage`` sets it.
     """
 
@@ -39,6 +41,7 @@ class LoadView(BaseTransform):
         flip_prob: float = 0.0,
         zoom: int = 1,
         features_folder: str | None = None,
+        second_view: bool = False,
     ) -> None:
         if bool(shapes) == bool(bounds):
             raise UserError("LoadView needs either shapes or bounds, and not both.")
@@ -46,6 +49,7 @@ class LoadView(BaseTransform):
         self.bounds = bounds
         self.flip_prob = flip_prob
         self.features_folder = features_folder
+        self.second_view = second_view
 
     def _shapes_for(self, height: int, width: int) -> list[tuple[int, int]]:
         if self.shapes:
@@ -55,7 +59,8 @@ class LoadView(BaseTransform):
 
     def possible_views(self, image: str | Path) -> list[View]:
         flips = [False] * (self.flip_prob < 1) + [True] * (self.flip_prob > 0)
-        return [View(shape, flip) for shape in self._shapes_for(*image_shape(image)) for flip in flips]
+        views = [View(shape, flip) for shape in self._shapes_for(*image_shape(image)) for flip in flips]
+        return views + [view.second(image) for view in views if self.second_view]
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         image = results["img_path"]
@@ -66,6 +71,9 @@ class LoadView(BaseTransform):
             results["img"] = view.render(image)
         else:
             results["features"] = view.load_features(Path(self.features_folder), image)
+            if self.second_view:
+                second = view.second(image)
+                results["second_view"] = second.change, second.load_features(Path(self.features_folder), image)
 
         scale = view.shape[1] / width, view.shape[0] / height
         homography = np.diag([*scale, 1]).astype(np.float32)

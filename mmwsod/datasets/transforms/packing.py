@@ -16,6 +16,7 @@ from mmwsod.formats.labels import PRESENT
 _META_KEYS = (
     *("img_id", "img_path", "file_name", "ori_shape", "img_shape"),
     *("scale_factor", "flip", "flip_direction", "homography_matrix"),
+    *("all_boxed", "unlabeled"),
 )
 
 
@@ -40,9 +41,12 @@ class PackWeakInputs(PackDetInputs):
         if "gt_weights" in results and "gt_bboxes" in results:
             if len(results["gt_weights"]) != len(results["gt_bboxes"]):
                 raise UserError("The pipeline drops or adds boxes but not their weights. End it in PackDetInputs.")
-            packed["data_samples"].gt_instances.weights = torch.tensor(results["gt_weights"])
+            heeded = ~results["gt_ignore_flags"].astype(bool)
+            packed["data_samples"].gt_instances.weights = torch.tensor(results["gt_weights"][heeded])
         if "features" in results:
             packed["inputs"] = results["features"]
+        if "second_view" in results:
+            packed["data_samples"].second_view = results["second_view"]
         if "tags" in results:
             present = torch.from_numpy(np.flatnonzero(results["tags"] == PRESENT))
             packed["data_samples"].gt_tags = LabelData(score=torch.tensor(results["tags"]).float(), label=present)

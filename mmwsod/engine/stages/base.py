@@ -38,6 +38,7 @@ class Run:
         label: The current stage's place and name, for progress bars.
         candidates: The boxes file that ``SelectStage`` left.
         weights: What the latest training of the config's own model saved.
+        pseudo_boxes: The boxes file that ``PseudoBoxStage`` left.
     """
 
     recipe: Config
@@ -47,7 +48,8 @@ class Run:
     label: str = ""
     candidates: Path | None = None
     weights: Path | None = None
-    _items: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    pseudo_boxes: Path | None = None
+    _read: dict[str, tuple[list[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
 
     def datasets(self) -> Iterator[Any]:
         """The configs of the data sets behind :attr:`loaders`."""
@@ -57,11 +59,21 @@ class Run:
 
     def items(self, dataset: Mapping[str, Any]) -> list[dict[str, Any]]:
         """A data set's items before its pipeline. Each data set is read once per run."""
+        return self._items_and_metainfo(dataset)[0]
+
+    def _items_and_metainfo(self, dataset: Mapping[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         settings = {**dataset, "pipeline": []}
-        if (key := settings_digest(settings)) not in self._items:
+        if (key := settings_digest(settings)) not in self._read:
             built = DATASETS.build(settings)
-            self._items[key] = [built.get_data_info(index) for index in range(len(built))]
-        return self._items[key]
+            self._read[key] = [built.get_data_info(index) for index in range(len(built))], built.metainfo
+        return self._read[key]
+
+    def metainfo(self) -> dict[str, Any]:
+        """That of the training set."""
+        return self._items_and_metainfo(inner_datasets(self.cfg.train_dataloader.dataset)[0])[1]
+
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.metainfo()["classes"])
 
     def all_items(self, dataset: Mapping[str, Any]) -> list[dict[str, Any]]:
         """The items of every data set inside a wrapper."""
@@ -75,6 +87,9 @@ class Run:
         as_text = functools.partial(json.dumps, sort_keys=True, default=lambda array: array.tolist())
         items = self.all_items(dataset)
         return settings_digest([settings_digest([as_text(item), file_digest(item["img_path"])]) for item in items])
+
+    def update_s4od(self, **settings: Any) -> None:
+        self.cfg.s4od = {**(self.cfg.get("s4od") or {}), **settings}
 
     def copy_cfg(self) -> Config:
         # Unformatted, since mmengine prints the config again for every checkpoint, and yapf takes a second.

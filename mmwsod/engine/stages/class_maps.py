@@ -3,19 +3,17 @@
 from abc import abstractmethod
 from typing import Any
 
-import torch
 from mmdet.registry import MODELS
 from mmengine import dist
 from mmengine.device import get_device
-from mmengine.runner import Runner
 from torch import Tensor
 
-from mmwsod.engine.run_folder import load_model
 from mmwsod.engine.stages.base import Run, Stage
 from mmwsod.engine.stages.label import declare_label_loader
 from mmwsod.engine.stages.prior import keep_only_prior
+from mmwsod.engine.stages.reading import read_images
 from mmwsod.errors import UserError
-from mmwsod.progress import progress_bar
+from mmwsod.models.weights import load_model
 
 
 class ClassMapStage(Stage):
@@ -42,22 +40,18 @@ class ClassMapStage(Stage):
         model, loader = self._model_and_loader(run)
         return vars(self), model, loader, run.data_digest(loader.dataset)
 
-    @torch.no_grad()
     def run(self, run: Run, interrupted: bool) -> None:
         model_cfg, loader_cfg = self._model_and_loader(run)
-        model, loader = MODELS.build(model_cfg), Runner.build_dataloader(loader_cfg)
+        model = MODELS.build(model_cfg)
         if run.weights is None:
             raise UserError(f"{type(self).__name__} needs a PriorStage before it in stages.")
         model.load_state_dict(load_model(run.weights)[0])
         model.to(get_device()).eval()
-        results = {}
-        with progress_bar(run.label, len(loader), "batch") as bar:
-            for batch in map(model.data_preprocessor, loader):
-                samples = batch["data_samples"]
-                class_maps = model.roi_head.class_maps(model.extract_feat(batch["inputs"]), samples)
-                for sample, maps in zip(samples, class_maps, strict=True):
-                    results[sample.img_path] = self.read(run, maps.cpu())
-                bar.update()
-        shares = dist.all_gather_object(results)
+
+        def read(inputs: Any, samples: list[Any]) -> list[Any]:
+            class_maps = model.roi_head.class_maps(model.extract_feat(inputs), samples)
+            return [self.read(run, maps.cpu()) for maps in class_maps]
+
+        results = read_images(run.label, loader_cfg, model, read)
         if dist.is_main_process():
-            self.write(run, dict(sorted({path: one for share in shares for path, one in share.items()}.items())))
+            self.write(run, results)

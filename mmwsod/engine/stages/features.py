@@ -1,13 +1,15 @@
 """The stage that runs a frozen backbone once per image and view."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmdet.registry import MODELS, TRANSFORMS
 from mmengine.device import get_device
+from torch import Tensor
 
 from mmwsod.datasets.pipelines import find_steps, flat_steps, type_name
 from mmwsod.datasets.views import View, save_features
@@ -43,7 +45,7 @@ class FeatureStage(CacheStage):
         return bool(_detector(run).backbone.get("frozen"))
 
     def missing(self, run: Run) -> Sequence[Any]:
-        folder, jobs = _folder(run), {}
+        folder, jobs = features_folder(_detector(run)), {}
         for dataset in run.datasets():
             for step in flat_steps(dataset.pipeline):
                 if type_name(step) not in _NEED_NO_PIXELS:
@@ -56,29 +58,26 @@ class FeatureStage(CacheStage):
                     for view in loader.possible_views(image):
                         if not (path := view.features_path(folder, image)).is_file():
                             jobs[path] = view, image, path
-        return sorted(jobs.values(), key=lambda job: job[0].shape)
+        return sorted(jobs.values(), key=lambda job: job[0].final_shape)
 
     def work(self, run: Run, jobs: Sequence[Any]) -> Iterator[Any]:
-        detector, device = _detector(run), torch.device(get_device())
-        preprocessor = MODELS.build(detector.data_preprocessor).to(device)
-        backbone = MODELS.build(detector.backbone).to(device).eval()
-        size = 1 if device.type == "cpu" else self.batch_size
+        backbone = frozen_backbone(_detector(run))
+        size = 1 if get_device() == "cpu" else self.batch_size
 
         def fill(batch: list[tuple[View, str, Path]]) -> list[Path]:
-            images = [torch.from_numpy(view.render(image)).permute(2, 0, 1) for view, image, _ in batch]
-            levels = backbone(preprocessor(dict(inputs=images, data_samples=None))["inputs"])
+            levels = backbone([view.render(image) for view, image, _ in batch])
             paths = [path for *_, path in batch]
             for path, *its_levels in zip(paths, *(level.half().cpu() for level in levels), strict=True):
                 with atomic_path(path) as temporary:
                     save_features(temporary, its_levels)
             return paths
 
-        groups = (list(alike) for _, alike in itertools.groupby(jobs, key=lambda job: job[0].shape))
+        groups = (list(alike) for _, alike in itertools.groupby(jobs, key=lambda job: job[0].final_shape))
         batches = (group[at : at + size] for group in groups for at in range(0, len(group), size))
         return itertools.chain.from_iterable(model_map(fill, batches))
 
     def configure(self, run: Run) -> None:
-        detector, folder = _detector(run), _folder(run)
+        detector, folder = _detector(run), features_folder(_detector(run))
         for dataset in run.datasets():
             for step in find_steps(dataset.pipeline, "LoadView"):
                 step["features_folder"] = str(folder)
@@ -91,8 +90,20 @@ def _detector(run: Run) -> Any:
     return run.cfg.model.get("module", run.cfg.model)  # Test-time augmentation wraps it.
 
 
-def _folder(run: Run) -> Path:
-    detector = _detector(run)
+def frozen_backbone(detector: Any) -> Callable[[list[np.ndarray]], Sequence[Tensor]]:
+    """A function from BGR images of one shape to the levels that a detector config's backbone makes of them."""
+    preprocessor = MODELS.build(detector.data_preprocessor).to(get_device())
+    backbone = MODELS.build(detector.backbone).to(get_device()).eval()
+
+    def levels(images: list[np.ndarray]) -> Sequence[Tensor]:
+        inputs = [torch.from_numpy(image).permute(2, 0, 1) for image in images]
+        return backbone(preprocessor(dict(inputs=inputs, data_samples=None))["inputs"])
+
+    return levels
+
+
+def features_folder(detector: Any, kind: str = "features") -> Path:
+    """Where the cache keeps what is made with a detector config's backbone."""
     if detector.data_preprocessor.get("batch_augments"):
         raise UserError("FeatureStage cannot cache model.data_preprocessor.batch_augments. Remove one of the two.")
     settings = dict(
@@ -101,4 +112,4 @@ def _folder(run: Run) -> Path:
         precision=fast_dtype(torch.device(get_device())),
         revision=_REVISION,
     )
-    return cache_folder("features", settings)
+    return cache_folder(kind, settings)

@@ -14,7 +14,9 @@ from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import STAGES, Run, Stage
 from mmwsod.engine.stages.label import declare_label_loader, label_inputs, write_labels
 from mmwsod.errors import UserError
-from mmwsod.formats.coco import read_boxes, write_boxes
+from mmwsod.formats.coco import read_boxes, to_coco, write_boxes
+from mmwsod.formats.data import read_truth
+from mmwsod.formats.given_boxes import GivenBoxes
 from mmwsod.formats.labels import BoxSet, ImageBoxes
 from mmwsod.ops.instances import snap_boxes
 
@@ -24,7 +26,8 @@ class MineStage(Stage):
     """Finds the instances of each image's tags, and has later stages train on them. It follows ``SelectStage``.
 
     Before any training it mines the candidates. After one, it mines that model's boxes, snapped to the
-    candidates. Every tag gets at least one box, and no other class gets any.
+    candidates. Every tag gets at least one box, and no other class gets any. An image that the config's
+    ``given_boxes`` lists gets those instead.
 
     Args:
         name: The subfolder for the boxes. ``label`` writes the run's own ``boxes.json``, and has
@@ -42,7 +45,8 @@ class MineStage(Stage):
     def inputs(self, run: Run) -> Any:
         if run.candidates is None:
             raise UserError("MineStage needs a SelectStage before it in stages.")
-        return self.miner, run.candidates, run.weights and label_inputs(run)
+        given = [to_coco(read_truth(path)[0]) for path in _given(run).values()]
+        return self.miner, run.candidates, run.weights and label_inputs(run), *given
 
     def outputs(self, run: Run) -> list[Path]:
         return [(run.work_dir if self.name == "label" else run.work_dir / self.name) / run_folder.BOXES]
@@ -61,13 +65,19 @@ class MineStage(Stage):
             images = list(map(snapped, read_boxes(detections).images, images))
             detections.unlink()
         mined = BoxSet(candidates.classes, [instances(image, miner) for image in images])
+        if given := run.cfg.get("given_boxes"):
+            mined.images = list(map(GivenBoxes.read(given, mined.names, mined.classes).over, mined.images))
         write_boxes(self.outputs(run)[0], mined)
         if self.name == "label" and run.cfg.get("label_evaluator"):
             log_scores(run.cfg.label_evaluator, mined)
 
     def configure(self, run: Run) -> None:
         for dataset in inner_datasets(run.cfg.train_dataloader.dataset):
-            dataset.update(type="PseudoBoxDataset", boxes_file=str(self.outputs(run)[0]))
+            dataset.update(type="PseudoBoxDataset", boxes_file=str(self.outputs(run)[0]), **_given(run))
+
+
+def _given(run: Run) -> dict[str, Any]:
+    return dict(given_boxes=run.cfg.given_boxes) if run.cfg.get("given_boxes") else {}
 
 
 def snapped(detected: ImageBoxes, candidates: ImageBoxes) -> ImageBoxes:

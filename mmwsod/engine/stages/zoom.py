@@ -10,6 +10,7 @@ from mmengine import Config
 from scipy import ndimage
 from torch import Tensor
 
+from mmwsod.datasets.items import boxes_of
 from mmwsod.datasets.pipelines import find_steps, inner_datasets, nested_configs, type_name, without
 from mmwsod.engine.stages.base import STAGES, NestingStage, Run
 from mmwsod.engine.stages.class_maps import ClassMapStage
@@ -25,6 +26,7 @@ _ZOOMABLE = (
 )
 _SIZES = "object_sizes.json"
 _PROBE_CLASSES, _PROBE_IMAGES = 10, 200
+_BLOB_OVER_BOX = 3  # A class map's blob is blurred, and often holds several objects.
 
 
 def set_zoom(cfg: Config, zoom: int) -> None:
@@ -41,7 +43,8 @@ def set_zoom(cfg: Config, zoom: int) -> None:
 class ZoomStage(NestingStage):
     """Doubles the resolution, and reads images in tiles, if objects are small and the images have the pixels.
 
-    Object sizes come from class maps that are trained on a sample. The choice is written into ``config.py``.
+    Object sizes come from class maps that are trained on a sample or, with no selector, from the boxes. The
+    choice is written into ``config.py``.
 
     Args:
         zoom: A whole number here is used as it is.
@@ -60,15 +63,14 @@ class ZoomStage(NestingStage):
 
     def inner_recipe(self, run: Run) -> Config | None:
         set_zoom(run.cfg, 1)
+        if not run.cfg.get("selector") and not is_own_selector(run.cfg):
+            self.zoom = self.zoom or self._zoom_for_boxes(run)
+            return None
         cfg = selector_recipe(run, or_itself=True)
         dataset = max(inner_datasets(cfg.train_dataloader.dataset), key=run.count_images)
         items = run.items(dataset)
-        shapes = [shape for view in find_steps(dataset.pipeline, "LoadView") for shape in view.get("shapes", ())]
-        if self.zoom is None:
-            pixels = median(item["height"] * item["width"] for item in items)
-            can_measure = shapes and cfg.model.roi_head.get("prior")
-            if not can_measure or pixels < self.min_spare**2 * math.prod(shapes[0]):
-                self.zoom = 1
+        if self.zoom is None and not (cfg.model.roi_head.get("prior") and self._has_the_pixels(run, dataset)):
+            self.zoom = 1
         if self.zoom is not None:
             return None
         indices = _probe_sample(np.stack([item["tags"] for item in items]))
@@ -83,6 +85,18 @@ class ZoomStage(NestingStage):
             dict(type="ObjectSizeStage"),
         ]
         return Config(cfg.to_dict(), format_python_code=False)
+
+    def _has_the_pixels(self, run: Run, dataset: Any) -> bool:
+        shapes = [shape for view in find_steps(dataset.pipeline, "LoadView") for shape in view.get("shapes", ())]
+        pixels = median(item["height"] * item["width"] for item in run.items(dataset))
+        return bool(shapes) and pixels >= self.min_spare**2 * math.prod(shapes[0])
+
+    def _zoom_for_boxes(self, run: Run) -> int:
+        dataset = max(inner_datasets(run.cfg.train_dataloader.dataset), key=run.count_images)
+        images = [boxes_of(item) for item in run.items(dataset) if "instances" in item]
+        shares = [share for image in images for share in image.area_shares()]
+        small = shares and median(shares) < self.max_share / _BLOB_OVER_BOX
+        return 2 if small and self._has_the_pixels(run, dataset) else 1
 
     def configure(self, run: Run) -> None:
         if (zoom := self.zoom) is None:

@@ -34,6 +34,11 @@ def trains_like(part: Any, stock: type, methods: Sequence[str]) -> bool:
     return isinstance(part, stock) and all(getattr(type(part), name) is getattr(stock, name) for name in methods)
 
 
+def main_head(detector: Any) -> Any:
+    """The head that gives a detector's boxes, or the detector if it has none by the usual names."""
+    return getattr(detector, "roi_head", None) or getattr(detector, "bbox_head", None) or detector
+
+
 class HeadAdapter:
     """Takes the place of one loss method on one head, which keeps its class and its state dict.
 

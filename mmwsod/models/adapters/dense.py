@@ -2,8 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mmwsod.models.adapters.base import HeadAdapter, Positives, trains_like
+from mmwsod.models.adapters.watching import recorded, wrapped
 from mmwsod.ops.ranks import true_indices
 
 
@@ -49,7 +49,7 @@ class DenseAdapter(HeadAdapter, ABC):
 
 class AnchorAdapter(DenseAdapter):
     def watch(self, stock_loss: Callable[[], Any], logits: Any, deltas: Any) -> tuple[Any, Positives, Normalisers]:
-        with _recorded(self.head, "_get_targets_single") as images:
+        with recorded(self.head, "_get_targets_single") as images:
             losses = stock_loss()
         labels, weights, *_, results = zip(*(image[-7:] for image in images), strict=True)
         # The results' own indices count only the anchors inside the image.
@@ -87,8 +87,8 @@ class FCOSAdapter(DenseAdapter):
     def watch(self, stock_loss: Callable[[], Any], logits: Any, deltas: Any) -> tuple[Any, Positives, Normalisers]:
         assigned: list[Tensor] = []
         with (
-            _wrapped(self.head, "get_targets", functools.partial(self._targets_with_objects, assigned)),
-            _recorded(self.head, "centerness_target") as centerness,
+            wrapped(self.head, "get_targets", functools.partial(self._targets_with_objects, assigned)),
+            recorded(self.head, "centerness_target") as centerness,
         ):
             losses = stock_loss()
         rows = true_indices(assigned[0] < self.head.num_classes, len(centerness[0]))
@@ -138,6 +138,10 @@ def adapter_class(head: Any) -> type[DenseAdapter] | None:
     return None
 
 
+def strides(head: Any) -> list[int]:
+    return [across for across, _ in head.prior_generator.strides]
+
+
 def _by_prior(levels: Sequence[Tensor], width: int) -> list[Tensor]:
     """Each level's maps as (B, priors, width)."""
     return [level.permute(0, 2, 3, 1).reshape(len(level), -1, width) for level in levels]
@@ -147,25 +151,3 @@ def _shared_normalisers(count: int, centerness: Tensor, min_total: float) -> Nor
     """Means over the ranks, as the head's own are. A rank with no positives must take part too."""
     count_and_total = reduce_mean(functional.pad(centerness.sum()[None].float(), (1, 0), value=count))
     return Normalisers(count_and_total[0].clamp(min=1), count_and_total[1].clamp(min=min_total), centerness)
-
-
-@contextmanager
-def _wrapped(head: Any, method: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """For a while, calls of the method go to ``wrapper``, with the method itself as the first argument."""
-    setattr(head, method, functools.partial(wrapper, getattr(head, method)))
-    try:
-        yield
-    finally:
-        delattr(head, method)
-
-
-@contextmanager
-def _recorded(head: Any, method: str) -> Iterator[list[Any]]:
-    results = []
-
-    def record(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        results.append(call(*args, **kwargs))
-        return results[-1]
-
-    with _wrapped(head, method, record):
-        yield results

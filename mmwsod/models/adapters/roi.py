@@ -22,6 +22,12 @@ def box_heads(roi_head: Any) -> list[Any]:
     return list(roi_head.bbox_head) if isinstance(roi_head, CascadeRoIHead) else [roi_head.bbox_head]
 
 
+def strides(roi_head: Any) -> list[int]:
+    """Those of the levels that it pools from."""
+    extractor = roi_head.bbox_roi_extractor
+    return list((extractor[0] if isinstance(roi_head, CascadeRoIHead) else extractor).featmap_strides)
+
+
 class RoIAdapter(HeadAdapter):
     """Applies the ``neg_weights`` that sampling results carry, ISR-P and CARL, whichever are there."""
 

@@ -12,12 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from mmwsod.errors import UserError
-from mmwsod.models.samples import stop_unless_finite, to_original
+from mmwsod.errors import refuse_unknown_keys
+from mmwsod.models.samples import ignored_boxes, stop_unless_finite, to_original
 from mmwsod.ops.dense_targets import assign_cells
 from mmwsod.ops.detections import vote_detections
 from mmwsod.ops.precision import full_precision
 from mmwsod.ops.regions import cell_centres, clip_boxes
+from mmwsod.ops.safe_zone import points_in_zone
 
 _TEST_CFG = dict(score_thr=0.005, iou_threshold=0.5, max_per_img=100)
 
@@ -25,6 +26,8 @@ _TEST_CFG = dict(score_thr=0.005, iou_threshold=0.5, max_per_img=100)
 @MODELS.register_module()
 class CellHead(nn.Module):
     """Each cell of one map predicts a box and, per class, that box's quality. Losses: quality focal and GIoU.
+
+    A sample's ``ignored_instances`` are a safe zone: cells in them learn nothing, unless they are an object's.
 
     Args:
         num_classes: Without the background.
@@ -48,8 +51,7 @@ class CellHead(nn.Module):
         test_cfg: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        if unknown := set(test_cfg or {}) - set(_TEST_CFG):
-            raise UserError(f"model.test_cfg.{unknown.pop()} is unknown. Known: {', '.join(_TEST_CFG)}.")
+        refuse_unknown_keys("model.test_cfg", test_cfg, _TEST_CFG)
         self.num_classes = num_classes
         self.stride = stride
         self.tagged_background = tagged_background
@@ -83,6 +85,8 @@ class CellHead(nn.Module):
         wanted = owned * targets.quality[..., None]
         background = torch.stack([self._background_weights(sample, logits) for sample in samples])
         class_weights = torch.where(owned, targets.class_weights[..., None], background[:, None])
+        zones = _padded([ignored_boxes(sample) for sample in samples]) / self.stride
+        class_weights *= (~points_in_zone(centres, zones) | (targets.class_weights > 0))[..., None]
         errors = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         class_loss = errors * (logits.sigmoid() - wanted).square() * class_weights
 
@@ -92,7 +96,7 @@ class CellHead(nn.Module):
         return dict(loss_cls=0.5 * class_loss.sum() / total, loss_bbox=2 * box_loss.sum() / total)
 
     def _background_weights(self, sample: DetDataSample, logits: Tensor) -> Tensor:
-        if "gt_tags" not in sample:
+        if "gt_tags" not in sample or sample.get("all_boxed"):
             return logits.new_ones(self.num_classes)
         return (sample.gt_tags.score < 0) + (sample.gt_tags.score > 0) * self.tagged_background
 
@@ -128,7 +132,9 @@ def _padded_objects(samples: list[DetDataSample]) -> tuple[Tensor, Tensor, Tenso
         [one.labels for one in objects],
         [one.get("weights", one.bboxes.new_ones(len(one))) for one in objects],
     )
-    boxes, labels, weights = (
-        pad_sequence([*rows, rows[0].new_zeros(1, *rows[0].shape[1:])], batch_first=True)[:-1] for rows in columns
-    )
+    boxes, labels, weights = map(_padded, columns)
     return boxes, labels, weights
+
+
+def _padded(rows: list[Tensor]) -> Tensor:
+    return pad_sequence([*rows, rows[0].new_zeros(1, *rows[0].shape[1:])], batch_first=True)[:-1]

@@ -9,9 +9,11 @@ import torch
 from mmdet.models.detectors import SingleStageDetector
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import box_area
 
+from mmwsod.models.samples import ignored_boxes
 from mmwsod.ops.regions import clip_boxes
 
 _MIN_VISIBLE = 0.25
@@ -76,6 +78,9 @@ class CellDetector(SingleStageDetector):
         factors, shifts = torch.from_numpy(moves).to(objects.bboxes, non_blocking=True)
         whole = objects.bboxes * factors - shifts
         objects.bboxes = clip_boxes(whole, self.window * stride, self.window * stride)
-        objects.weights = objects.get("weights", 1.0) * (box_area(objects.bboxes) > _MIN_VISIBLE * box_area(whole))
+        objects.visible = box_area(objects.bboxes) / box_area(whole).clamp(min=1e-6)
+        objects.weights = objects.get("weights", 1.0) * (objects.visible > _MIN_VISIBLE)
         tags = {"gt_tags": sample.gt_tags} if "gt_tags" in sample else {}
-        return windows, DetDataSample(gt_instances=objects, **tags)
+        zones = InstanceData(bboxes=ignored_boxes(sample) * factors - shifts)
+        marks = {"all_boxed": sample.get("all_boxed", False)}
+        return windows, DetDataSample(gt_instances=objects, ignored_instances=zones, metainfo=marks, **tags)

@@ -8,8 +8,9 @@ from mmdet.registry import MODELS
 from mmengine import ConfigDict
 from torch import nn
 
-from mmwsod.errors import UserError
+from mmwsod.errors import UserError, refuse_unknown_keys
 from mmwsod.models.adapters import dense, roi
+from mmwsod.models.adapters.base import main_head
 from mmwsod.models.losses.carl_loss import CARLLoss
 from mmwsod.models.pisa_settings import HOW_TO_ADD, Shaping
 from mmwsod.models.task_modules.isr_sampler import ISRSampler
@@ -33,12 +34,11 @@ def PISA(base: Any = None, pisa: Mapping[str, Any] | None = None, **settings: An
     if base is None:
         raise UserError(f"model.base is missing. {HOW_TO_ADD.format('')}")
     given = dict(pisa or {})
-    if unknown := set(given) - set(_KEYS):
-        raise UserError(f"model.pisa.{unknown.pop()} is unknown. Known: {', '.join(_KEYS)}.")
+    refuse_unknown_keys("model.pisa", given, _KEYS)
     isr_p, isr_n, carl = (_part_settings(name, given.get(name, {})) for name in _KEYS)
     detector = MODELS.build(ConfigDict(type=base, **settings))
 
-    head = getattr(detector, "roi_head", None) or getattr(detector, "bbox_head", None) or detector
+    head = main_head(detector)
     adapter: Any = roi.RoIAdapter if roi.is_supported(head) else dense.adapter_class(head)
     if adapter is None:
         supported = ", ".join(stock.__name__ for stock in (*roi.ROI_HEADS, *dense.DENSE_HEADS))
@@ -69,8 +69,7 @@ def _part_settings(name: str, value: Any) -> dict[str, Any] | None:
     settings = dict(value)
     if name in _CLASSES and _CLASSES[name] in str(settings.get("type")):
         del settings["type"]
-    if unknown := set(settings) - set(_KEYS[name]):
-        raise UserError(f"model.pisa.{name}.{unknown.pop()} is unknown. Known: {', '.join(_KEYS[name])}.")
+    refuse_unknown_keys(f"model.pisa.{name}", settings, _KEYS[name])
     return settings
 
 

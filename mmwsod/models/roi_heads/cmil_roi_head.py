@@ -12,7 +12,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mmwsod.errors import UserError
+from mmwsod.errors import UserError, refuse_unknown_keys
 from mmwsod.models.samples import stop_unless_finite
 from mmwsod.ops.detections import average_proposals, select_detections
 from mmwsod.ops.precision import full_precision
@@ -79,8 +79,7 @@ class CMILRoIHead(BaseModule):
             raise UserError("roi_head needs both region_features and scorer, or else a prior alone.")
         if branch_weights and not branch:
             raise UserError("roi_head.branch_weights is set, but roi_head.branch is not.")
-        if unknown := set(test_cfg or {}) - set(_TEST_CFG):
-            raise UserError(f"model.test_cfg.{unknown.pop()} is unknown. Known: {', '.join(_TEST_CFG)}.")
+        refuse_unknown_keys("model.test_cfg", test_cfg, _TEST_CFG)
         self.num_classes = num_classes
         self.in_channels = in_channels
         self.stride = stride

@@ -1,0 +1,75 @@
+"""The three kinds of training images that ``fit`` takes: tagged, boxed and unlabelled."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmwsod.engine import run_folder
+from mmwsod.errors import UserError
+from mmwsod.formats.cache import file_digest, settings_digest
+from mmwsod.formats.coco import to_coco
+from mmwsod.formats.data import read_tags
+from mmwsod.formats.given_boxes import join_boxes
+from mmwsod.formats.image_lists import read_image_list
+from mmwsod.formats.images import image_shape
+from mmwsod.formats.labels import PRESENT, BoxSet, ImageBoxes, TagSet
+from mmwsod.formats.stored_tags import to_stored_tags
+from mmwsod.progress import say
+
+
+@dataclass
+class Supervision:
+    """``tags`` has every labelled image, of which some also have ``boxes``."""
+
+    tags: TagSet
+    boxes: BoxSet | None
+    unlabeled: list[Path]
+
+    @classmethod
+    def read(
+        cls,
+        data: str | Path | None,
+        images: str | Path | None,
+        boxes: str | Path | None,
+        unlabeled: str | Path | None,
+        held_out: Iterable[Path],
+        min_score: float,
+    ) -> "Supervision":
+        """An unlabelled image is left out if it is also labelled or ``held_out``, or is there twice."""
+        pool = {file_digest(path): path for path in read_image_list(unlabeled)} if unlabeled else {}
+        tags, given = read_tags(data, images) if data else None, None
+        if boxes:
+            tags, given = join_boxes(tags, boxes, images, set(pool), min_score)
+        if tags is None:
+            raise UserError("fit needs tags (DATA) or --boxes. Unlabelled images alone name no class.")
+        if pool:
+            count = len(pool)
+            for path in (*tags.paths, *held_out):
+                pool.pop(file_digest(path), None)
+            if not pool:
+                raise UserError(f"Every image of --unlabeled {unlabeled} is also labelled, or one of --val's.")
+            if len(pool) < count:
+                say(f"Left out of the unlabelled images: {count - len(pool)} that are labelled, or in --val.")
+        for path in (*tags.paths, *pool.values()):
+            image_shape(path)
+        return cls(tags, given, list(pool.values()))
+
+    @property
+    def all_boxed(self) -> bool:
+        """Whether boxes say all that the tags do."""
+        if self.boxes is None or len(self.boxes.images) < len(self.tags.names):
+            return False
+        return bool((self.boxes.tags() == PRESENT).sum() == (self.tags.tags == PRESENT).sum())
+
+    def files(self) -> dict[str, Any]:
+        """What the run folder keeps of it, by file name. None means no such file."""
+        pool = None
+        if self.unlabeled:
+            pool = to_coco(BoxSet([], [ImageBoxes.from_rows(str(path), []) for path in self.unlabeled]))
+            pool["info"]["images_digest"] = settings_digest(list(map(file_digest, self.unlabeled)))
+        return {
+            run_folder.TAGS: to_stored_tags(self.tags),
+            run_folder.GIVEN_BOXES: self.boxes and to_coco(self.boxes),
+            run_folder.UNLABELED: pool,
+        }
