@@ -3,7 +3,7 @@
 import argparse
 import math
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from mmwsod.apis import runs
@@ -59,9 +59,9 @@ def compare(
     print_table((title, "CorLoc", "mAP"), results)
 
 
-def print_table(titles: tuple[str, str, str], results: dict[str, list[tuple[float, float]]]) -> None:
+def print_table(titles: Sequence[str], results: Mapping[str, Sequence[Sequence[float]]]) -> None:
     """Each variant's mean and range over its seeds, in Markdown."""
-    print(f"| {' | '.join(titles)} |\n|---|---|---|")
+    print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
     for name, pairs in results.items():
         print(f"| {' | '.join([name, *map(_summary, zip(*pairs, strict=True))])} |")
 

@@ -20,6 +20,7 @@ __all__ = ["UserError", "__version__", "config_path", "selector_from"]
 _REGISTRY_PACKAGES = {
     "TASK_UTILS": ("proposals", "models"),
     "DATASETS": ("datasets",),
+    "DATA_SAMPLERS": ("datasets",),
     "TRANSFORMS": ("datasets",),
     "MODELS": ("models",),
     "METRICS": ("evaluation",),

@@ -14,7 +14,7 @@ stages = [
     dict(type="StudentStage", name="student", labeled_share=0, cfg_options={"train_cfg.max_iters": 750}),
     dict(type="FineTuneStage", lr_ratio=1 / 3, cfg_options={"train_cfg.max_iters": 250}),
 ]
-s4od = dict(variant="s4od", score_thr=0.4)
+s4od = dict(variant="s4od", score_thr=0.5)
 
 train_dataloader = dict(
     batch_size=8,

@@ -28,6 +28,7 @@ from mmwsod.formats.data import read_truth
 from mmwsod.formats.files import read_json, write_json
 from mmwsod.formats.image_names import ImageFolder
 from mmwsod.formats.labels import BoxSet
+from mmwsod.formats.tag_weights import read_tag_weights
 from mmwsod.progress import say
 
 DEFAULT_RECIPE = "default"
@@ -56,6 +57,7 @@ def fit(
     overwrite: bool = False,
     boxes: str | Path | None = None,
     unlabeled: str | Path | None = None,
+    tag_weights: str | Path | None = None,
 ) -> FitResult:
     """Train a recipe. Calling it again with the same arguments finishes an interrupted run.
 
@@ -69,11 +71,14 @@ def fit(
         overwrite: Replace a finished run of other data or settings.
         boxes: A VOC, COCO or YOLO data set of true boxes, for some of the tagged images or for others.
         unlabeled: More images: a folder, a text file that lists them, or what ``retrieve`` wrote.
+        tag_weights: The ``tag_weights.json`` from ``audit``, so that doubtful tags count less.
     """
     folder = Path(os.path.abspath(out))
     val_images = {} if val is None else _find_val_images(val, Path(images or data or boxes or "."))
     cfg = load_config(recipe)
     labels = Supervision.read(data, images, boxes, unlabeled, val_images.values(), run_folder.min_score(cfg))
+    if tag_weights is not None:
+        labels.weights = read_tag_weights(Path(tag_weights), labels.tags.names, labels.tags.classes)
     cfg, files = with_options(adapt(cfg, labels, folder), cfg_options), labels.files()
     if not overwrite:
         _refuse_to_replace(folder, cfg, files)

@@ -30,6 +30,8 @@ def adapt(cfg: Config, labels: Supervision, folder: Path) -> Config:
     dataset = dict(type="TagDataset", ann_file=str(folder / run_folder.TAGS))
     cfg.test_dataloader.dataset = dict(dataset, pipeline=prediction_pipeline(cfg), test_mode=True)
     cfg.train_dataloader.dataset = dict(dataset, pipeline=pipeline)
+    if labels.weights is not None:
+        cfg.train_dataloader.dataset.tag_weights = str(folder / run_folder.TAG_WEIGHTS)
     for part in nested_configs([cfg.model, cfg.get("selector", {}).get("model")]):
         if "num_classes" in part:
             part["num_classes"] = len(labels.tags.classes)

@@ -1,7 +1,9 @@
 """Training and testing a config, as ``tools/train.py`` and ``tools/test.py`` do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mmdet.engine.hooks.utils import trigger_visualization_hook
@@ -12,7 +14,12 @@ from mmengine.runner import Runner
 
 from mmwsod.apis.configs import load_config, use_tta
 from mmwsod.compat.cpu_ranks import join_cpu_ranks
+from mmwsod.datasets.pipelines import type_name
+from mmwsod.engine import run_folder
 from mmwsod.errors import UserError
+from mmwsod.formats.files import write_json
+from mmwsod.formats.labels import TagSet
+from mmwsod.formats.stored_tags import to_stored_tags
 
 
 def train(
@@ -64,6 +71,23 @@ def test(
         metrics = cfg.test_evaluator
         cfg.test_evaluator = [*(metrics if isinstance(metrics, list | tuple) else [metrics]), _writer(out)]
     return _build_runner(cfg).test()
+
+
+@contextmanager
+def run_on_tags(
+    recipe: str | Path, last_stage: str, tags: TagSet, cfg_options: Mapping[str, Any] | None
+) -> Iterator[Path]:
+    """Run a config that trains no model on the user's tags, and yield its work folder, which is then removed."""
+    cfg = load_config(recipe)
+    if not cfg.get("stages") or type_name(cfg.stages[-1]) != last_stage:
+        raise UserError(f"The stages of {cfg.filename} do not end in {last_stage}, as this command needs.")
+    with TemporaryDirectory(prefix="mmwsod-") as folder:
+        write_json(path := Path(folder, run_folder.TAGS), to_stored_tags(tags))
+        pipeline = cfg.train_dataloader.dataset.pipeline
+        cfg.train_dataloader.dataset = dict(type="TagDataset", ann_file=str(path), pipeline=pipeline)
+        cfg.update(label_evaluator=None, log_level="WARNING")
+        train(cfg, folder, cfg_options=cfg_options)
+        yield Path(folder)
 
 
 def _writer(out: str) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mmwsod.engine import run_folder
 from mmwsod.errors import UserError
 from mmwsod.formats.cache import file_digest, settings_digest
@@ -15,6 +17,7 @@ from mmwsod.formats.image_lists import read_image_list
 from mmwsod.formats.images import image_shape
 from mmwsod.formats.labels import PRESENT, BoxSet, ImageBoxes, TagSet
 from mmwsod.formats.stored_tags import to_stored_tags
+from mmwsod.formats.tag_weights import to_stored_weights
 from mmwsod.progress import say
 
 
@@ -25,6 +28,7 @@ class Supervision:
     tags: TagSet
     boxes: BoxSet | None
     unlabeled: list[Path]
+    weights: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -64,6 +68,9 @@ class Supervision:
 
     def files(self) -> dict[str, Any]:
         """What the run folder keeps of it, by file name. None means no such file."""
+        weights = (
+            None if self.weights is None else to_stored_weights(self.tags.names, self.tags.classes, self.weights)
+        )
         pool = None
         if self.unlabeled:
             pool = to_coco(BoxSet([], [ImageBoxes.from_rows(str(path), []) for path in self.unlabeled]))
@@ -72,4 +79,5 @@ class Supervision:
             run_folder.TAGS: to_stored_tags(self.tags),
             run_folder.GIVEN_BOXES: self.boxes and to_coco(self.boxes),
             run_folder.UNLABELED: pool,
+            run_folder.TAG_WEIGHTS: weights,
         }

@@ -83,6 +83,23 @@ def propose(**arguments: Any) -> None:
         print(f"Recall at IoU {iou}: {recall:.3f}")
 
 
+def annotate(**arguments: Any) -> None:
+    """Find one box for each tag, with no training."""
+    from mmwsod.apis import annotate as api
+
+    found = api.annotate(**arguments)
+    count = sum(len(image.boxes) for image in found.images)
+    print(f"{count} boxes in {len(found.images)} images: {arguments['out']}")
+
+
+def audit(**arguments: Any) -> None:
+    """List the tags that are probably wrong or missing, with pictures."""
+    from mmwsod.apis import audit as api
+
+    found = api.audit(**arguments)
+    print(f"{len(found.wrong)} tags are probably wrong, and {len(found.missing)} missing: {arguments['out']}")
+
+
 def retrieve(**arguments: Any) -> None:
     """Find the images of a pool that are most like the queries, without near-copies."""
     from mmwsod.apis import retrieve as api

@@ -47,6 +47,8 @@ def build_parser() -> argparse.ArgumentParser:
     _detect_arguments(add(commands.detect, configurable=True))
     _evaluate_arguments(add(commands.evaluate))
     _propose_arguments(add(commands.propose))
+    _tags_command_arguments(add(commands.annotate, configurable=True), "FILE.json", "the boxes file")
+    _tags_command_arguments(add(commands.audit, configurable=True), "DIR", "where the lists and pictures go")
     _retrieve_arguments(add(commands.retrieve))
     _train_arguments(add(commands.train, configurable=True))
     _test_arguments(add(commands.test, configurable=True))
@@ -65,6 +67,7 @@ def _fit_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="RUN", required=True, help="the run folder")
     parser.add_argument("--boxes", metavar="FILE", help=f"true boxes for some images: {_TRUTH}")
     parser.add_argument("--unlabeled", metavar="DIR", help=f"more images, with no labels: {_LIST}")
+    parser.add_argument("--tag-weights", metavar="FILE", help="from audit, so that doubtful tags count less")
     parser.add_argument("--recipe", metavar="NAME", help="default, large, no-masks, a config's name, or a path")
     parser.add_argument("--images", metavar="DIR", help=_IMAGES)
     parser.add_argument("--val", metavar="TRUTH", help=f"score the result against {_TRUTH}")
@@ -98,6 +101,13 @@ def _propose_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--truth", metavar="TRUTH", help=f"measure the recall on {_TRUTH}")
     parser.add_argument("--max-boxes", type=int, help="per image (default: 1500)")
     parser.add_argument("--max-pixels", type=int, help="shrink larger images to this (default: 120000)")
+
+
+def _tags_command_arguments(parser: argparse.ArgumentParser, out: str, about: str) -> None:
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("--out", metavar=out, required=True, help=about)
+    parser.add_argument("--recipe", metavar="NAME", help="another config's name, or a path")
+    parser.add_argument("--images", metavar="DIR", help=_IMAGES)
 
 
 def _retrieve_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """Data sets of tagged images, and the transforms that feed them to a detector."""
 
+from mmwsod.datasets.bags import BagSampler, WebImageDataset
 from mmwsod.datasets.pseudo_box_dataset import PseudoBoxDataset
 from mmwsod.datasets.tag_dataset import TagDataset
 from mmwsod.datasets.transforms.load_view import LoadView
@@ -8,6 +9,7 @@ from mmwsod.datasets.transforms.proposals import LoadRegionProposals, MovePropos
 from mmwsod.datasets.unlabeled_dataset import UnlabeledDataset
 
 __all__ = [
+    "BagSampler",
     "LoadRegionProposals",
     "LoadView",
     "MoveProposals",
@@ -15,4 +17,5 @@ __all__ = [
     "PseudoBoxDataset",
     "TagDataset",
     "UnlabeledDataset",
+    "WebImageDataset",
 ]

@@ -18,7 +18,7 @@ from mmwsod.formats.labels import PRESENT
 class PseudoBoxDataset(TagDataset):
     """A ``TagDataset`` whose items also have ``instances``, so that any mmdet detector can train on it.
 
-    ``gt_weights`` is each box's score over the best score of its class in its image.
+    ``gt_weights`` is each box's score over the best score of its class in its image, times its tag's weight.
 
     Args:
         boxes_file: A boxes file that lists every image, such as a run's ``boxes.json``. ``MineStage`` sets it.
@@ -46,6 +46,8 @@ class PseudoBoxDataset(TagDataset):
             if (image := images.get(item["file_name"])) is None:
                 raise UserError(f"{self.boxes_file} does not list {item['file_name']}.")
             weights = image.shares_of_best().astype(np.float32)
+            if "tag_weights" in item and image.name not in boxed:
+                weights *= item["tag_weights"][image.labels]
             item.update(instances=instances_of(image), gt_weights=weights, all_boxed=image.name in boxed)
         return _mostly_given(items) if self.mostly_given else items
 

@@ -2,14 +2,18 @@
 
 from mmwsod.engine.hooks.class_count import ClassCountHook
 from mmwsod.engine.hooks.continuation import ContinuationHook
+from mmwsod.engine.hooks.memory import MemoryHook
 from mmwsod.engine.hooks.progress import ProgressHook
 from mmwsod.engine.muon import MuonAdamW
 from mmwsod.engine.stage_runner import StageRunner
+from mmwsod.engine.stages.annotate import AnnotateStage
+from mmwsod.engine.stages.audit import AuditStage
 from mmwsod.engine.stages.base import STAGES, CacheStage, Stage
 from mmwsod.engine.stages.collect import CollectStage
 from mmwsod.engine.stages.features import FeatureStage
 from mmwsod.engine.stages.fine_tune import FineTuneStage
 from mmwsod.engine.stages.label import LabelStage
+from mmwsod.engine.stages.memory_pictures import MemoryPicturesStage
 from mmwsod.engine.stages.mine import MineStage
 from mmwsod.engine.stages.prior import PriorStage
 from mmwsod.engine.stages.prompts import PromptStage
@@ -23,6 +27,8 @@ from mmwsod.engine.stages.zoom import ZoomStage
 
 __all__ = [
     "STAGES",
+    "AnnotateStage",
+    "AuditStage",
     "CacheStage",
     "ClassCountHook",
     "CollectStage",
@@ -30,6 +36,8 @@ __all__ = [
     "FeatureStage",
     "FineTuneStage",
     "LabelStage",
+    "MemoryHook",
+    "MemoryPicturesStage",
     "MineStage",
     "MuonAdamW",
     "PriorStage",

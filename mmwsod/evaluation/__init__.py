@@ -1,5 +1,5 @@
 """Scoring boxes against the truth."""
 
-from mmwsod.evaluation.metrics import BoxesWriter, ContinuousVOCMetric, CorLocMetric
+from mmwsod.evaluation.metrics import BoxesWriter, ContinuousVOCMetric, CorLocMetric, TagAccuracy
 
-__all__ = ["BoxesWriter", "ContinuousVOCMetric", "CorLocMetric"]
+__all__ = ["BoxesWriter", "ContinuousVOCMetric", "CorLocMetric", "TagAccuracy"]

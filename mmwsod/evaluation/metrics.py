@@ -84,3 +84,18 @@ class ContinuousVOCMetric(VOCMetric):
             boxes[:, 2:] -= 1
             inclusive.append(sample | dict(pred_instances=sample["pred_instances"] | dict(bboxes=boxes)))
         super().process(data_batch, inclusive)
+
+
+@METRICS.register_module()
+class TagAccuracy(BaseMetric):
+    """A classifier's top-1 accuracy: over the images, and as the mean over the classes."""
+
+    default_prefix = "accuracy"
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        self.results += [(int(one["gt_tags"]["label"]), int(one["pred_tags"]["label"])) for one in data_samples]
+
+    def compute_metrics(self, results: list[tuple[int, int]]) -> dict[str, float]:
+        true, found = np.array(results).T
+        per_class = [np.mean(found[true == label] == label) for label in np.unique(true)]
+        return dict(top1=float(np.mean(true == found)), balanced=float(np.mean(per_class)))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,8 +63,17 @@ def average_precision(hits: np.ndarray, num_objects: int, eleven_points: bool = 
     return float((np.diff(recall, prepend=0) * np.maximum.accumulate(precision[::-1])[::-1]).sum())
 
 
-def voc_ap(found: BoxSet, truth: BoxSet, iou: float = 0.5, eleven_points: bool = True) -> dict[str, float]:
-    """AP for each class that has objects, on aligned sets. A match with an ignored object counts neither way."""
+class Outcomes(NamedTuple):
+    """The found boxes, best first: their ``rows`` in the whole set, labels and hits. Each class's objects."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    hits: np.ndarray
+    counts: np.ndarray
+
+
+def outcomes(found: BoxSet, truth: BoxSet, iou: float = 0.5) -> Outcomes:
+    """On aligned sets. An ignored box, or a match with an ignored object, counts neither way."""
     ignored = np.concatenate([*(image.ignored for image in truth.images), [False]])
     true_labels = np.concatenate([image.labels for image in truth.images])
     starts = np.cumsum([0, *(len(image.boxes) for image in truth.images)])
@@ -74,12 +84,23 @@ def voc_ap(found: BoxSet, truth: BoxSet, iou: float = 0.5, eleven_points: bool =
     )
     labels = np.concatenate([image.labels for image in found.images])
     order = np.argsort(-np.concatenate([image.scores for image in found.images]), kind="stable")
-    order = order[~ignored[objects[order]]]
+    order = order[~(ignored[objects] | np.concatenate([image.ignored for image in found.images]))[order]]
     objects, labels = objects[order], labels[order]
     hits = np.zeros(len(objects), bool)
     hits[np.unique(objects, return_index=True)[1]] = True
     hits &= objects >= 0
-    counts = np.bincount(true_labels[~ignored[:-1]], minlength=len(truth.classes))
+    return Outcomes(order, labels, hits, np.bincount(true_labels[~ignored[:-1]], minlength=len(truth.classes)))
+
+
+def precision_and_recall(found: BoxSet, truth: BoxSet, iou: float = 0.5) -> tuple[float, float]:
+    """Over all boxes and classes, on aligned sets."""
+    *_, hits, counts = outcomes(found, truth, iou)
+    return float(hits.mean()), float(hits.sum() / counts.sum())
+
+
+def voc_ap(found: BoxSet, truth: BoxSet, iou: float = 0.5, eleven_points: bool = True) -> dict[str, float]:
+    """AP for each class that has objects, on aligned sets."""
+    _, labels, hits, counts = outcomes(found, truth, iou)
     return {
         name: average_precision(hits[labels == label], counts[label], eleven_points)
         for label, name in enumerate(truth.classes)

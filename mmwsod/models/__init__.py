@@ -1,8 +1,13 @@
 """Registered models and their parts."""
 
+from mmwsod.models.annotators.box_scores import BoxScore, RegionScore, WordScore
+from mmwsod.models.annotators.negative_miner import NegativeMiner
 from mmwsod.models.backbones.cached import CachedBackbone
+from mmwsod.models.backbones.dense_sift import DenseSIFT
 from mmwsod.models.backbones.timm_backbone import TimmBackbone
 from mmwsod.models.backbones.vgg import DilatedVGG16
+from mmwsod.models.classifiers.memory import SelfOrganizingMemory
+from mmwsod.models.classifiers.memory_classifier import MemoryClassifier
 from mmwsod.models.data_preprocessors.cached_features import CachedFeaturePreprocessor
 from mmwsod.models.dense_heads.cell_head import CellHead
 from mmwsod.models.detectors.cell_detector import CellDetector
@@ -19,6 +24,7 @@ from mmwsod.models.roi_heads.region_features import MeanPoolFeatures, RoIPoolFea
 from mmwsod.models.roi_heads.scorers import SubsetSelector, WSDDNScorer
 from mmwsod.models.task_modules.isr_sampler import ISRSampler
 from mmwsod.models.task_modules.miners import BestBoxMiner, InstanceMiner, MISTMiner
+from mmwsod.models.task_modules.negative_mining_sampler import NegativeMiningSampler
 from mmwsod.models.task_modules.safe_zone_assigner import SafeZoneAssigner
 from mmwsod.models.task_modules.selective_net import SelectiveNet
 
@@ -28,6 +34,7 @@ __all__ = [
     "S4OD",
     "AffinityNeck",
     "BestBoxMiner",
+    "BoxScore",
     "CARLLoss",
     "CMILRoIHead",
     "CachedBackbone",
@@ -35,6 +42,7 @@ __all__ = [
     "CellDetector",
     "CellHead",
     "ClassMapPrior",
+    "DenseSIFT",
     "DetectorBranch",
     "DilatedVGG16",
     "ISRSampler",
@@ -42,11 +50,17 @@ __all__ = [
     "MISTMiner",
     "MaskPrior",
     "MeanPoolFeatures",
+    "MemoryClassifier",
+    "NegativeMiner",
+    "NegativeMiningSampler",
     "ProposalTTAModel",
+    "RegionScore",
     "RoIPoolFeatures",
     "SafeZoneAssigner",
     "SelectiveNet",
+    "SelfOrganizingMemory",
     "SubsetSelector",
     "TimmBackbone",
     "WSDDNScorer",
+    "WordScore",
 ]

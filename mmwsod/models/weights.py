@@ -16,9 +16,12 @@ MODEL_VERSION = 1
 
 
 def save_model(path: Path, model: nn.Module, classes: Sequence[str]) -> None:
-    """Tensors and plain values only, so the file loads with ``weights_only`` and in stock mmdet."""
+    """Tensors and plain values only, so the file loads with ``weights_only`` and in stock mmdet.
+
+    A sampler's bank, which only resuming needs, is left out.
+    """
     meta = dict(mmwsod_model=MODEL_VERSION, mmwsod_version=__version__, dataset_meta=dict(classes=tuple(classes)))
-    weights = {name: weight.cpu() for name, weight in model.state_dict().items()}
+    weights = {name: weight.cpu() for name, weight in model.state_dict().items() if ".negative_bank" not in name}
     with atomic_path(path) as temporary, temporary.open("wb") as file:
         torch.save(dict(meta=meta, state_dict=weights), file)
 

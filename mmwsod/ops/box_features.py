@@ -9,11 +9,12 @@ from torchvision.ops import box_area, roi_align
 
 from mmwsod.ops.precision import full_precision
 
-_SAMPLES_PER_SIDE = 7
 _CELLS_PER_SIDE = 14  # A box moves to the next level at twice this size, as in FPN.
 
 
-def box_features(levels: Sequence[Tensor], strides: Sequence[float], boxes: Sequence[Tensor]) -> Tensor:
+def box_features(
+    levels: Sequence[Tensor], strides: Sequence[float], boxes: Sequence[Tensor], samples_per_side: int = 7
+) -> Tensor:
     """(N, D) float32: the mean feature in each image's ``boxes``, at the level that suits its size, normalised.
 
     ``levels`` are (B, D, H, W), and each stride is twice the one before. Levels with no stride are not read.
@@ -24,7 +25,7 @@ def box_features(levels: Sequence[Tensor], strides: Sequence[float], boxes: Sequ
         chosen = cells.log2().floor().clamp(0, len(strides) - 1)[:, None]
         # Every box on every level, since picking a level's boxes would wait for the device.
         pooled = [
-            roi_align(level.float(), boxes, 1, 1 / stride, _SAMPLES_PER_SIDE, aligned=True).flatten(1)
+            roi_align(level.float(), boxes, 1, 1 / stride, samples_per_side, aligned=True).flatten(1)
             * (chosen == index)
             for index, (level, stride) in enumerate(zip(levels, strides, strict=False))
         ]

@@ -1,4 +1,7 @@
-"""Losses between image scores and tags, averaged over all entries. An unknown tag gives no gradient."""
+"""Losses between image scores and tags, averaged over all entries.
+
+A tag's sign says if its class is present, and its size is its weight. An unknown one, 0, gives no gradient.
+"""
 
 from torch import Tensor
 
@@ -8,7 +11,7 @@ _MARGIN = 1e-6
 
 def tag_hinge(scores: Tensor, tags: Tensor) -> Tensor:
     """C-MIL's selection loss, max(0, 1 - y F)."""
-    return ((1 - tags * scores).relu() * tags.abs()).mean()
+    return ((1 - tags.sign() * scores).relu() * tags.abs()).mean()
 
 
 def tag_cross_entropy(probabilities: Tensor, tags: Tensor) -> Tensor:

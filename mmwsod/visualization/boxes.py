@@ -11,6 +11,10 @@ from mmwsod.formats.labels import ImageBoxes
 _GOLDEN_RATIO = 0.618034  # Steps of this size keep the hues of any number of classes apart.
 
 
+def class_colour(label: int) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(label * _GOLDEN_RATIO % 1, 0.65, 1))
+
+
 def draw_boxes(pixels: np.ndarray, found: ImageBoxes, classes: Sequence[str], min_score: float) -> Image.Image:
     """The RGB ``pixels`` with each box that scores at least ``min_score``, and its class and score."""
     image = Image.fromarray(pixels)
@@ -21,7 +25,7 @@ def draw_boxes(pixels: np.ndarray, found: ImageBoxes, classes: Sequence[str], mi
         box, label, score = found.boxes[index].tolist(), found.labels[index], found.scores[index]
         if score < min_score:
             continue
-        colour = tuple(round(255 * part) for part in colorsys.hsv_to_rgb(label * _GOLDEN_RATIO % 1, 0.65, 1))
+        colour = class_colour(label)
         canvas.rectangle(box, outline=colour, width=line)
         caption, corner = f"{classes[label]} {score:.2f}", (box[0] + line, box[1])
         left, _, right, bottom = canvas.textbbox(corner, caption, font)

@@ -24,9 +24,9 @@ _META_KEYS = (
 class PackWeakInputs(PackDetInputs):
     """``PackDetInputs`` that also packs tags, and cached features in place of pixels.
 
-    Tags go to ``data_sample.gt_tags``: ``score`` is (C,) of +1, -1 and 0, and ``label`` lists the
-    classes present, so that a model need not ask the device which they are. The weights of pseudo boxes
-    go to ``gt_instances.weights``.
+    Tags go to ``data_sample.gt_tags``: ``score`` is (C,) of +1, -1 and 0, times any ``tag_weights``, and
+    ``label`` lists the classes present, so that a model need not ask the device which they are. The weights of
+    pseudo boxes go to ``gt_instances.weights``.
     """
 
     def __init__(self, meta_keys: Sequence[str] = _META_KEYS) -> None:
@@ -48,6 +48,7 @@ class PackWeakInputs(PackDetInputs):
         if "second_view" in results:
             packed["data_samples"].second_view = results["second_view"]
         if "tags" in results:
+            weighted = torch.tensor(results["tags"] * results.get("tag_weights", 1)).float()
             present = torch.from_numpy(np.flatnonzero(results["tags"] == PRESENT))
-            packed["data_samples"].gt_tags = LabelData(score=torch.tensor(results["tags"]).float(), label=present)
+            packed["data_samples"].gt_tags = LabelData(score=weighted, label=present)
         return packed

@@ -42,8 +42,9 @@ class ClassCountHook(Hook):
     def _check(self, model: Any, dataset: Any) -> None:
         classes = dataset.metainfo.get("classes")
         for name, module in (model.module if is_model_wrapper(model) else model).named_modules():
-            is_head = name.endswith(("roi_head", "bbox_head")) and hasattr(module, "num_classes")
+            is_head = (not name or name.endswith(("roi_head", "bbox_head"))) and hasattr(module, "num_classes")
             if is_head and classes is not None and module.num_classes != len(classes):
                 raise UserError(
-                    f"model.{name}.num_classes is {module.num_classes}, but the data has {len(classes)} classes."
+                    f"{f'model.{name}'.rstrip('.')}.num_classes is {module.num_classes}, but the data has "
+                    f"{len(classes)} classes."
                 )

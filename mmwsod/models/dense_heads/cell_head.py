@@ -98,7 +98,7 @@ class CellHead(nn.Module):
     def _background_weights(self, sample: DetDataSample, logits: Tensor) -> Tensor:
         if "gt_tags" not in sample or sample.get("all_boxed"):
             return logits.new_ones(self.num_classes)
-        return (sample.gt_tags.score < 0) + (sample.gt_tags.score > 0) * self.tagged_background
+        return torch.where(sample.gt_tags.score > 0, self.tagged_background, -sample.gt_tags.score)
 
     def predict(
         self, levels: Sequence[Tensor], samples: list[DetDataSample], rescale: bool = True

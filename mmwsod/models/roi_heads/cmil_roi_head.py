@@ -1,8 +1,10 @@
 """The C-MIL head (Wan et al., CVPR 2019), composed of registered parts."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import torch
 from mmdet.registry import MODELS, TASK_UTILS
@@ -15,6 +17,7 @@ from torch.nn import functional
 from mmwsod.errors import UserError, refuse_unknown_keys
 from mmwsod.models.samples import stop_unless_finite
 from mmwsod.ops.detections import average_proposals, select_detections
+from mmwsod.ops.negative_mining import mean_features
 from mmwsod.ops.precision import full_precision
 from mmwsod.ops.regions import clip_boxes
 
@@ -53,10 +56,13 @@ class CMILRoIHead(BaseModule):
         prior_weight: The power of the prior when anchors are chosen.
         train_prior: Train the prior along with the rest. ``PriorStage`` turns this off where the
             features never change, because more training makes class maps peakier and boxes worse.
+        sampler: ``NegativeMiningSampler``, or None.
         test_cfg: ``score_thr``, ``iou_threshold`` and ``max_per_img`` for NMS; ``tagged_score_thr``, which
             replaces the first for an image with tags; the indices of the ``branches`` to average; and
             ``vote_iou``, above which the proposals around a detection are averaged into its box.
     """
+
+    learns_from_tags = True
 
     def __init__(
         self,
@@ -73,6 +79,7 @@ class CMILRoIHead(BaseModule):
         train_prior: bool = True,
         test_cfg: dict[str, Any] | None = None,
         init_cfg: Any = None,
+        sampler: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(init_cfg)
         if not ((region_features and scorer) or (prior and not (region_features or scorer or branch_weights))):
@@ -97,6 +104,7 @@ class CMILRoIHead(BaseModule):
         self.scorer = _build(scorer, **sizes)
         self.miner = TASK_UTILS.build(miner or dict(type="BestBoxMiner"))
         self.branches: Any = nn.ModuleList(_build(branch, **sizes) for _ in branch_weights)
+        self.sampler = TASK_UTILS.build(sampler, default_args=dict(context=self)) if sampler else None
         if any(getattr(built, "weighted", False) for built in self.branches) and self.scorer.signed_scores:
             raise UserError("roi_head.branch.weighted needs box scores in [0, 1], such as WSDDNScorer's.")
         if getattr(self.miner, "needs_unsigned_scores", False) and self.branches and self.scorer.signed_scores:
@@ -181,10 +189,18 @@ class CMILRoIHead(BaseModule):
         with full_precision(image.maps.device):
             image_scores, scores = self.scorer(features, contrast, image.boxes, log_prior, continuation_lambda)
             losses["loss_tags"] = self.scorer.loss(image_scores, tags)
+            spared = None
+            if self.sampler is not None:
+                pooled, key = (
+                    mean_features(image.maps.detach(), image.boxes / self.stride),
+                    crc32(os.fsencode(image.sample.img_path)),
+                )
+                scores, spared = self.sampler.mine(image.boxes, pooled, tags, present, scores, key)
             for index, (branch, weight) in enumerate(zip(self.branches, self.branch_weights, strict=True)):
                 anchors = self.miner(image.boxes, scores, present) if len(present) else None
                 logits, deltas = branch(features)
-                for name, loss in branch.loss(logits, deltas, image.boxes, anchors, continuation_lambda).items():
+                terms = branch.loss(logits, deltas, image.boxes, anchors, continuation_lambda, tags, spared)
+                for name, loss in terms.items():
                     losses[f"loss_{name}{index}"] = weight * loss
                 scores = logits.detach().softmax(1)[:, :-1] * log_prior.exp()
         return losses

@@ -56,12 +56,16 @@ class DetectorBranch(nn.Module):
         """Logits (N, C + 1) and, when regressing, deltas (N, 4)."""
         return self.classify(features), None if self.regress is None else self.regress(features)
 
-    def masks(self, overlaps: Tensor, continuation_lambda: float) -> tuple[Tensor, Tensor]:
-        """Which boxes are foreground and which background."""
+    def masks(
+        self, overlaps: Tensor, continuation_lambda: float, spared: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Which boxes are foreground, and which background: none of the ``spared``."""
         foreground_iou, (low, high) = self.foreground_iou, self.background_iou
         if self.continuation:
             foreground_iou, high = 1 - continuation_lambda / 2, continuation_lambda / 2
         foreground, background = split_by_overlap(overlaps, foreground_iou, (low, high))
+        if spared is not None:
+            background &= ~spared
         if self.samples is None:
             return foreground, background
         return sample_mask(foreground, self.samples[0]), sample_mask(background, self.samples[1])
@@ -73,17 +77,21 @@ class DetectorBranch(nn.Module):
         boxes: Tensor,
         anchors: Anchors | None,
         continuation_lambda: float,
+        tag_weights: Tensor | None = None,
+        spared: Tensor | None = None,
     ) -> dict[str, Tensor]:
         if anchors is None:  # Zero, but attached: distributed training needs a gradient for every weight.
             outputs = dict(cls=logits, bbox=deltas)
             return {name: output.sum() * 0 for name, output in outputs.items() if output is not None}
         overlaps, nearest = nearest_anchors(boxes, anchors)
-        foreground, background = self.masks(overlaps, continuation_lambda)
+        foreground, background = self.masks(overlaps, continuation_lambda, spared)
         labelled = (foreground | background).float()
         if self.weighted:
             weights = labelled * anchors.scores[nearest] / len(boxes)
         else:
             weights = labelled / labelled.sum().clamp(min=1)
+        if tag_weights is not None:
+            weights = weights * tag_weights[anchors.labels[nearest]]
         labels = torch.where(foreground, anchors.labels[nearest], logits.shape[1] - 1)
         losses = dict(cls=(functional.cross_entropy(logits, labels, reduction="none") * weights).sum())
         if deltas is not None:

@@ -1,0 +1,103 @@
+"""The stage that finds tags that are probably wrong or missing."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine import dist
+
+from mmwsod.engine import run_folder
+from mmwsod.engine.stages.base import STAGES, Run, Stage
+from mmwsod.engine.stages.reading import read_images
+from mmwsod.engine.stages.references import build_miner, loader_of, tagged_items
+from mmwsod.errors import UserError
+from mmwsod.formats.files import write_csv, write_json
+from mmwsod.formats.labels import ABSENT, PRESENT
+from mmwsod.formats.tag_weights import to_stored_weights, weights_from_trust
+from mmwsod.models.annotators.auditor import METHODS, Summary, audit_scores, summaries
+from mmwsod.ops.tag_trust import tag_trust
+from mmwsod.progress import say
+from mmwsod.visualization.sheets import Tile, save_sheet, tile_picture
+
+SUSPECTS, MISSING, WEIGHTS = "suspects.csv", "missing.csv", run_folder.TAG_WEIGHTS
+SHEETS = "suspects.jpg", "missing.jpg"
+DOUBTFUL = 0.5
+_PER_SHEET = 60
+_FEWEST_IMAGES = 3  # With fewer, an image has next to nothing to agree with.
+
+
+@STAGES.register_module()
+class AuditStage(Stage):
+    """Writes lists and pictures of doubtful tags, and ``tag_weights.json``. The model is a ``NegativeMiner``.
+
+    Args:
+        methods: Those whose scores are averaged, of ``probe``, ``regions``, ``knn`` and ``memory``.
+        max_reference_rows: As for ``AnnotateStage``.
+    """
+
+    name = "audit"
+
+    def __init__(
+        self, methods: str | Sequence[str] = ("probe", "regions"), max_reference_rows: int = 48_000
+    ) -> None:
+        self.methods = [methods] if isinstance(methods, str) else list(methods)
+        if not self.methods or set(self.methods) - set(METHODS):
+            raise UserError(f"AuditStage's methods are {methods}, but must be some of {', '.join(METHODS)}.")
+        self.max_reference_rows = max_reference_rows
+
+    def inputs(self, run: Run) -> Any:
+        loader = run.cfg.train_dataloader
+        return vars(self), run.cfg.model, loader, run.data_digest(loader.dataset)
+
+    def outputs(self, run: Run) -> list[Path]:
+        return [run.work_dir / name for name in (SUSPECTS, MISSING, WEIGHTS)]
+
+    def run(self, run: Run, interrupted: bool) -> None:
+        (miner, references), items = build_miner(run, self.max_reference_rows), tagged_items(run)
+        read = functools.partial(summaries, miner, references, "memory" in self.methods)
+        found = read_images(run.label, loader_of(run, range(len(items))), miner, read)
+        images = Summary(*map(torch.stack, zip(*(found[item["img_path"]] for item in items), strict=True)))
+        tags = torch.from_numpy(np.stack([item["tags"] for item in items]))
+        scores = audit_scores(images, tags, self.methods)  # On every rank, since the memory gathers from all.
+        scores[:, (tags == PRESENT).sum(0) < _FEWEST_IMAGES] = torch.nan
+        for label in scores.isnan().all(0).nonzero()[:, 0]:
+            say(f"Warning: {run.classes()[label]!r} has too few like images to check. Its tags are trusted.")
+        if dist.is_main_process():
+            self._write(
+                run, items, images, tags.numpy(), scores.nan_to_num(0).numpy(), tag_trust(scores, tags).numpy()
+            )
+
+    def _write(
+        self, run: Run, items: list[Any], images: Summary, tags: np.ndarray, scores: np.ndarray, trust: np.ndarray
+    ) -> None:
+        classes, names = run.classes(), [item["file_name"] for item in items]
+        likelier = np.where((tags == ABSENT) & (trust < DOUBTFUL), scores, -np.inf)
+        for table, sheet, listed in zip(
+            (SUSPECTS, MISSING), SHEETS, (tags == PRESENT, likelier > -np.inf), strict=True
+        ):
+            rows, tiles = [], []
+            for image, label in np.argwhere(listed)[np.argsort(trust[listed], kind="stable")]:
+                box = images.boxes[image, int(images.best_regions[image, label])].tolist()
+                instead = table == SUSPECTS and trust[image, label] < DOUBTFUL and likelier[image].max() > -np.inf
+                suggestion = classes[likelier[image].argmax()] if instead else ""
+                rows.append(
+                    [
+                        names[image],
+                        classes[label],
+                        float(f"{trust[image, label]:.6g}"),
+                        suggestion,
+                        *map(round, box),
+                    ]
+                )
+                verdict = f"{classes[label]}: trust {trust[image, label]:.2f}{f', {suggestion}?' * bool(instead)}"
+                tiles.append(Tile(items[image]["img_path"], box, f"{verdict}\n{names[image][-30:]}"))
+            write_csv(run.work_dir / table, ["image", "tag", "trust", "suggested", "x1", "y1", "x2", "y2"], rows)
+            (run.work_dir / sheet).unlink(missing_ok=True)
+            if tiles:
+                save_sheet(
+                    run.work_dir / sheet, [(tile_picture(tile), tile.caption) for tile in tiles[:_PER_SHEET]]
+                )
+        write_json(run.work_dir / WEIGHTS, to_stored_weights(names, classes, weights_from_trust(trust)))

@@ -1,0 +1,1 @@
+"""Models that find boxes from tags with no training."""

@@ -1,0 +1,1 @@
+"""An image classifier for noisy tags."""
