@@ -29,6 +29,7 @@ _REGISTRY_PACKAGES = {
     "RUNNERS": ("engine",),
 }
 _EXPORTING_PACKAGES = ("proposals", "datasets", "models", "evaluation", "engine")
+_API = ("Inferencer", "annotate", "audit", "detect", "evaluate", "export", "fit", "inspect", "propose", "retrieve")
 _ALIASES = {
     "default": "cmil-retrain_dinov2-s_voc07",
     "large": "cmil-retrain_dinov2-b_voc07",
@@ -70,7 +71,9 @@ def selector_from(recipe: Any) -> dict[str, Any]:
 
 
 def __getattr__(name: str) -> Any:
-    """Resolve ``type='mmwsod.X'`` and ``from mmwsod import X`` for registered classes."""
+    """Resolve ``mmwsod.fit`` and the like, and ``type='mmwsod.X'`` for registered classes."""
+    if name in _API:
+        return getattr(import_module(f"mmwsod.apis.{name.lower()}"), name)
     if name[:1].isupper():
         compat.check_stack()
         for package in _EXPORTING_PACKAGES:

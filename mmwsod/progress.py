@@ -20,7 +20,7 @@ def say(message: str) -> None:
         print(message, file=sys.stderr)
 
 
-def progress_bar(label: str, total: int, unit: str = "image", done: int = 0) -> tqdm:
+def progress_bar(label: str, total: int, unit: str = "image", done: int = 0, shown: bool = True) -> tqdm:
     """A bar on the main process's stderr. It writes seldom when that is a log file."""
     return tqdm(
         desc=label,
@@ -31,5 +31,5 @@ def progress_bar(label: str, total: int, unit: str = "image", done: int = 0) -> 
         smoothing=0.05,
         mininterval=0.2 if sys.stderr.isatty() else 30,
         maxinterval=60,
-        disable=_is_quiet(),
+        disable=_is_quiet() or not shown,
     )

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mmwsod.apis.runs import run_on_tags
+from mmwsod.apis.supervision import readable_tags
 from mmwsod.engine.stages.audit import DOUBTFUL, MISSING, SHEETS, SUSPECTS, WEIGHTS
 from mmwsod.errors import UserError
-from mmwsod.formats.data import read_tags
 from mmwsod.formats.files import atomic_path, plain_text, refuse_foreign_json
 from mmwsod.formats.tag_weights import VERSION_KEY
 
@@ -29,6 +29,7 @@ def audit(
     recipe: str | Path = "audit_dinov2-s_voc07",
     images: str | Path | None = None,
     cfg_options: Mapping[str, Any] | None = None,
+    **reading: Any,
 ) -> Audit:
     """Write lists, pictures and ``tag_weights.json`` into the folder ``out``. The tags are only read."""
     files = [Path(out, name) for name in (WEIGHTS, SUSPECTS, MISSING, *SHEETS)]
@@ -37,7 +38,7 @@ def audit(
         raise UserError(f"{taken[0]} exists and is not from audit. Choose another --out.")
     if Path(data).is_dir() and Path(out).resolve().is_relative_to(Path(data).resolve()):
         raise UserError(f"--out {out} is inside {data}, where its files would be taken for data. Choose another.")
-    with run_on_tags(recipe, "AuditStage", read_tags(data, images), cfg_options) as folder:
+    with run_on_tags(recipe, "AuditStage", readable_tags(data, images, **reading), cfg_options) as folder:
         for file in files:
             file.unlink(missing_ok=True)
             if (folder / file.name).exists():

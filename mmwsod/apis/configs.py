@@ -21,12 +21,20 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
         if path.parent != Path():
             raise UserError(f"The config {config} does not exist.")
         path = Path(mmwsod.config_path(str(config)))
-    cfg = Config.fromfile(path)
+    try:
+        cfg = Config.fromfile(path)
+    except UserError:
+        raise
+    except Exception as error:  # A config is code, and may raise anything.
+        raise UserError(f"Cannot read the config {path}: {type(error).__name__}: {error}") from error
     return with_options(cfg, options)
 
 
 def with_options(cfg: Config, options: Mapping[str, Any] | None) -> Config:
-    cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # Merging removes their _delete_ keys.
+    try:
+        cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # Merging removes their _delete_ keys.
+    except (KeyError, TypeError) as error:
+        raise UserError(f"--cfg-options {', '.join(options or ())} does not fit the config: {error}") from error
     # Anew, because dicts that a config put into an inherited list lack attribute access.
     return Config(cfg.to_dict(), cfg_text=cfg.text, filename=cfg.filename)
 

@@ -17,15 +17,16 @@ from mmwsod.datasets.pipelines import find_steps, prediction_pipeline
 from mmwsod.engine import run_folder
 from mmwsod.errors import UserError
 from mmwsod.evaluation.metrics import predicted_boxes
-from mmwsod.formats.coco import write_boxes
-from mmwsod.formats.files import atomic_path
-from mmwsod.formats.images import expand_images, image_shape, read_image, short_names
+from mmwsod.formats.checks import Checks
+from mmwsod.formats.coco import BOXES_KEY, write_boxes
+from mmwsod.formats.files import refuse_foreign_json
+from mmwsod.formats.images import expand_images, read_image, short_names, skip_unreadable
 from mmwsod.formats.labels import BoxSet
 from mmwsod.memory import reuse_freed_memory
 from mmwsod.models.weights import load_model, load_weights
 from mmwsod.parallel import ordered_map
 from mmwsod.progress import progress_bar
-from mmwsod.visualization.boxes import draw_boxes
+from mmwsod.visualization.boxes import draw_boxes, is_our_picture, save_picture
 
 
 class Detector:
@@ -52,6 +53,9 @@ class Detector:
         if classes is None:
             raise UserError(f"{weights} does not name its classes (meta.dataset_meta.classes).")
         self.classes = classes
+        self.thresholds = dict.fromkeys(classes, run_folder.min_score(cfg))
+        if (checks := Checks.read(weights)) and "test_min_score" not in (cfg_options or {}):
+            self.thresholds = checks.thresholds
         if tta:
             use_tta(cfg)
         pipeline = prediction_pipeline(cfg)
@@ -64,18 +68,16 @@ class Detector:
         load_weights(self.model.module if tta else self.model, state, weights, config)
         self.model.to(get_device()).eval()
 
-    def __call__(self, images: list[Path], names: list[str]) -> BoxSet:
+    def __call__(self, images: list[Path], names: list[str], progress: bool = True) -> BoxSet:
         """Detect in the image files, and list the results under ``names``."""
-        for image in images:  # Find an unreadable one now, not after an hour.
-            image_shape(image)
         items = (dict(img_path=str(image), img_id=index) for index, image in enumerate(images))
         found = []
-        with progress_bar("detect", len(images)) as bar, torch.no_grad():
+        with progress_bar("detect", len(images), shown=progress) as bar, torch.no_grad():
             for name, packed in zip(names, ordered_map(self.pipeline, items), strict=True):
                 (sample,) = self.model.test_step(pseudo_collate([packed]))
                 found.append(predicted_boxes(sample.to_dict() | dict(file_name=name)))
                 bar.update()
-        return BoxSet(self.classes, found)
+        return BoxSet(self.classes, found, self.thresholds)
 
 
 def _model_files(model: Path, checkpoint: str | Path | None) -> tuple[Path, Path]:
@@ -88,13 +90,6 @@ def _model_files(model: Path, checkpoint: str | Path | None) -> tuple[Path, Path
         if not file.is_file():
             raise UserError(f"{file} does not exist. Is {model} the folder of a finished run?")
     return files
-
-
-def default_min_score(
-    model: str | Path, checkpoint: str | Path | None = None, cfg_options: Mapping[str, Any] | None = None
-) -> float:
-    """The lowest score worth showing: the config's ``test_min_score``."""
-    return run_folder.min_score(load_config(_model_files(Path(model), checkpoint)[0], cfg_options))
 
 
 def detect(
@@ -112,19 +107,26 @@ def detect(
         images: Files and folders.
         out: Write a boxes file here.
         draw: Save a picture of each image's boxes in this folder.
-        min_score: The lowest score that is drawn. By default, :func:`default_min_score`.
+        min_score: The lowest score that is drawn, and that ``export`` keeps.
+            By default, each class has the threshold that its run chose.
     """
     paths = expand_images([images] if isinstance(images, str | Path) else images)
-    names = short_names(paths)
+    if out is not None:
+        refuse_foreign_json(Path(out), BOXES_KEY)
+        if Path(out).name == run_folder.BOXES and Path(out).with_name(run_folder.MODEL).exists():
+            raise UserError(f"--out {out} is a run's boxes for its training images. Choose another.")
+    skipped = skip_unreadable(paths)
+    names = [name for name, path in zip(short_names(paths), paths, strict=True) if path not in skipped]
+    paths = [path for path in paths if path not in skipped]
     pictures = _picture_paths(Path(draw), paths, names) if draw is not None else []
     found = Detector(model, **detector_arguments)(paths, names)
+    found.image_folder = paths[0].parents[names[0].count("/")]
+    if min_score is not None:
+        found.thresholds = dict.fromkeys(found.classes, min_score)
     if out is not None:
         write_boxes(Path(out), found)
-    if min_score is None:
-        min_score = default_min_score(model, *map(detector_arguments.get, ("checkpoint", "cfg_options")))
-    for picture, path, boxes in zip(pictures, paths, found.images, strict=False):
-        with atomic_path(picture) as temporary:
-            draw_boxes(read_image(path), boxes, found.classes, min_score).save(temporary, quality=90)
+    for picture, path, boxes in zip(pictures, paths, found.above(found.thresholds).images, strict=False):
+        save_picture(picture, draw_boxes(read_image(path), boxes, found.classes))
     return found
 
 
@@ -132,4 +134,8 @@ def _picture_paths(folder: Path, images: list[Path], names: list[str]) -> list[P
     pictures = [folder / (name if name.lower().endswith((".jpg", ".jpeg")) else f"{name}.jpg") for name in names]
     if clashes := set(map(os.path.realpath, pictures)) & set(map(os.path.realpath, images)):
         raise UserError(f"--draw {folder} would overwrite the image {min(clashes)}. Choose another folder.")
+    if foreign := [picture for picture in pictures if picture.exists() and not is_our_picture(picture)]:
+        raise UserError(
+            f"--draw {folder} would overwrite {foreign[0]}, which detect did not draw. Choose another."
+        )
     return pictures

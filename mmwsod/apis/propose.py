@@ -11,7 +11,7 @@ import numpy as np
 from mmwsod.errors import UserError
 from mmwsod.evaluation.scores import proposal_recall, truth_for
 from mmwsod.formats.data import read_truth
-from mmwsod.formats.images import expand_images, image_shape, short_names
+from mmwsod.formats.images import expand_images, image_shape, short_names, skip_unreadable
 from mmwsod.formats.proposal_files import WRITABLE_SUFFIXES, write_proposals
 from mmwsod.progress import progress_bar
 from mmwsod.proposals import MaskProposals, SelectiveSearch
@@ -46,6 +46,8 @@ def propose(
     if out is not None and Path(out).suffix not in WRITABLE_SUFFIXES:
         raise UserError(f"--out must end in {' or '.join(WRITABLE_SUFFIXES)}, but is {out}.")
     paths = expand_images([images] if isinstance(images, str | Path) else images)
+    skipped = skip_unreadable(paths)
+    paths = [path for path in paths if path not in skipped]
     names, shapes = short_names(paths), list(map(image_shape, paths))
     objects = (
         None if truth is None else truth_for([path.as_posix() for path in paths], read_truth(truth)[0], truth)

@@ -25,6 +25,8 @@ def adapt(cfg: Config, labels: Supervision, folder: Path) -> Config:
     """The user's class names stay in ``tags.json``, out of the config's code."""
     if not cfg.get("stages"):
         raise UserError(f"{cfg.filename} has no stages, so it is not a recipe for fit.")
+    if not _stages(cfg, "TrainStage") or type_name(cfg.model) == "MemoryClassifier":
+        raise UserError(f"{cfg.filename} trains no detector, so it is not a recipe for fit.")
     pipeline = inner_datasets(cfg.train_dataloader.dataset)[0].pipeline
     _refuse_unfit(cfg, labels, bool(find_steps(pipeline, "LoadAnnotations")) and type_name(cfg.model) != "CMIL")
     dataset = dict(type="TagDataset", ann_file=str(folder / run_folder.TAGS))
@@ -57,6 +59,8 @@ def adapt(cfg: Config, labels: Supervision, folder: Path) -> Config:
         _add_pool(cfg, str(folder / run_folder.UNLABELED), has_boxes=bool(labels.boxes))
     else:
         cfg.pop("s4od", None)
+    _remove(cfg, _stages(cfg, "CheckStage"))
+    cfg.stages.append(dict(type="CheckStage"))
     return cfg
 
 

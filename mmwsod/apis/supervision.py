@@ -1,7 +1,7 @@
 """The three kinds of training images that ``fit`` takes: tagged, boxed and unlabelled."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,21 @@ from mmwsod.formats.coco import to_coco
 from mmwsod.formats.data import read_tags
 from mmwsod.formats.given_boxes import join_boxes
 from mmwsod.formats.image_lists import read_image_list
-from mmwsod.formats.images import image_shape
+from mmwsod.formats.images import skip_unreadable
 from mmwsod.formats.labels import PRESENT, BoxSet, ImageBoxes, TagSet
+from mmwsod.formats.options import ReadOptions
 from mmwsod.formats.stored_tags import to_stored_tags
 from mmwsod.formats.tag_weights import to_stored_weights
 from mmwsod.progress import say
+
+
+def readable_tags(data: str | Path, images: str | Path | None, **reading: Any) -> TagSet:
+    """Without the images that cannot be read, which ``missing`` then names too."""
+    tags = read_tags(data, images, ReadOptions(**reading))
+    for complaint in tags.missing:
+        say(f"Warning: {complaint}")
+    faults = skip_unreadable(tags.paths)
+    return replace(tags.without(faults), missing=[*tags.missing, *faults.values()])
 
 
 @dataclass
@@ -39,10 +49,13 @@ class Supervision:
         unlabeled: str | Path | None,
         held_out: Iterable[Path],
         min_score: float,
+        **reading: Any,
     ) -> "Supervision":
         """An unlabelled image is left out if it is also labelled or ``held_out``, or is there twice."""
-        pool = {file_digest(path): path for path in read_image_list(unlabeled)} if unlabeled else {}
-        tags, given = read_tags(data, images) if data else None, None
+        listed = read_image_list(unlabeled) if unlabeled else []
+        skipped = skip_unreadable(listed)
+        pool = {file_digest(path): path for path in listed if path not in skipped}
+        tags, given = readable_tags(data, images, **reading) if data else None, None
         if boxes:
             tags, given = join_boxes(tags, boxes, images, set(pool), min_score)
         if tags is None:
@@ -55,8 +68,6 @@ class Supervision:
                 raise UserError(f"Every image of --unlabeled {unlabeled} is also labelled, or one of --val's.")
             if len(pool) < count:
                 say(f"Left out of the unlabelled images: {count - len(pool)} that are labelled, or in --val.")
-        for path in (*tags.paths, *pool.values()):
-            image_shape(path)
         return cls(tags, given, list(pool.values()))
 
     @property

@@ -6,8 +6,12 @@ from collections import Counter
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from mmwsod.errors import UserError
+
 if TYPE_CHECKING:
     from mmwsod.apis.fit import FitResult
+
+_MAX_LISTED = 20
 
 
 def demo(**arguments: Any) -> None:
@@ -20,17 +24,31 @@ def demo(**arguments: Any) -> None:
 
 
 def inspect(as_json: bool = False, **arguments: Any) -> None:
-    """Show how a data set is understood."""
+    """Show how a data set is understood, what is wrong with it, and what fit will need."""
     from mmwsod.apis import inspect as api
+    from mmwsod.inspection.estimate import describe_estimate
 
     found = api.inspect(**arguments)
     if as_json:
         print(json.dumps(found, indent=1))
-        return
+    else:
+        _print_inspection(found)
+        print(describe_estimate(found["estimate"]))
+    if errors := found["errors"]:
+        raise UserError(
+            "\n".join(
+                [f"{len(errors)} images are missing. --skip-missing leaves them out.", *errors[:_MAX_LISTED]]
+            )
+        )
+
+
+def _print_inspection(found: dict[str, Any]) -> None:
     images = found["images"].values()
     counts = Counter(tag for tags in images for tag in tags)
     print(f"{len(images)} images, {sum(not tags for tags in images)} with no tag, {len(found['classes'])} classes")
     _print_table([("class", "images"), *((name, str(counts[name])) for name in found["classes"])])
+    for warning in found["warnings"]:
+        print(f"Warning: {warning}")
 
 
 def fit(**arguments: Any) -> None:
@@ -44,18 +62,14 @@ def detect(**arguments: Any) -> None:
     """Find objects in images with a trained model."""
     from mmwsod.apis import detect as api
 
-    if "min_score" not in arguments:
-        settings = {key: arguments[key] for key in ("model", "checkpoint", "cfg_options") if key in arguments}
-        arguments["min_score"] = api.default_min_score(**settings)
     found = api.detect(**arguments)
     if "out" in arguments:
         print(f"Boxes for {len(found.images)} images: {arguments['out']}")
         return
     rows: list[tuple[str, ...]] = [("image", "class", "score", "x1", "y1", "x2", "y2")]
-    for image in found.images:
+    for image in found.above(found.thresholds).images:
         for box, label, score in zip(image.boxes, image.labels, image.scores, strict=True):
-            if score >= arguments["min_score"]:
-                rows.append((image.name, found.classes[label], f"{score:.2f}", *(f"{edge:.0f}" for edge in box)))
+            rows.append((image.name, found.classes[label], f"{score:.2f}", *(f"{edge:.0f}" for edge in box)))
     _print_table(rows)
 
 
@@ -73,6 +87,17 @@ def evaluate(as_json: bool = False, **arguments: Any) -> None:
     print(f"{scores.num_images} images, mAP {_percent(scores.mean_ap)}, CorLoc {_percent(scores.mean_corloc)}")
 
 
+def export(**arguments: Any) -> None:
+    """Write boxes as a data set for another tool."""
+    from mmwsod.apis import export as api
+
+    _print_count(api.export(**arguments), arguments["out"])
+
+
+def _print_count(found: Any, out: str) -> None:
+    print(f"{sum(len(image.boxes) for image in found.images)} boxes in {len(found.images)} images: {out}")
+
+
 def propose(**arguments: Any) -> None:
     """Make class-blind candidate boxes for images."""
     from mmwsod.apis import propose as api
@@ -87,9 +112,7 @@ def annotate(**arguments: Any) -> None:
     """Find one box for each tag, with no training."""
     from mmwsod.apis import annotate as api
 
-    found = api.annotate(**arguments)
-    count = sum(len(image.boxes) for image in found.images)
-    print(f"{count} boxes in {len(found.images)} images: {arguments['out']}")
+    _print_count(api.annotate(**arguments), arguments["out"])
 
 
 def audit(**arguments: Any) -> None:
@@ -144,3 +167,5 @@ def _print_fit(result: "FitResult") -> None:
     if result.held_out:
         print(f"mAP on {result.held_out.num_images} held-out images: {_percent(result.held_out.mean_ap)}")
     print(f"The detector, and boxes.json for the training images: {result.folder}")
+    if result.report:
+        print(f"The report: {result.report}")

@@ -7,10 +7,9 @@ from typing import Any
 from mmwsod.cli import commands
 from mmwsod.version import __version__
 
-_DATA = "a table of tags, a folder per class, or a VOC, COCO or YOLO data set"
-_TRUTH = "a VOC, COCO or YOLO data set"
+_DATA = "a table of tags, a folder per class, or a VOC, COCO, YOLO, CVAT or Label Studio data set"
+_TRUTH = "a data set in any format that export writes"
 _LIST = "a folder, a .txt list or a COCO file"
-_IMAGES = "the folder of the images, when they are not beside DATA"
 
 
 class _ConfigOptions(argparse.Action):
@@ -46,6 +45,7 @@ def build_parser() -> argparse.ArgumentParser:
     _fit_arguments(add(commands.fit, configurable=True))
     _detect_arguments(add(commands.detect, configurable=True))
     _evaluate_arguments(add(commands.evaluate))
+    _export_arguments(add(commands.export))
     _propose_arguments(add(commands.propose))
     _tags_command_arguments(add(commands.annotate, configurable=True), "FILE.json", "the boxes file")
     _tags_command_arguments(add(commands.audit, configurable=True), "DIR", "where the lists and pictures go")
@@ -55,10 +55,30 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _reading_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading DATA")
+    group.add_argument("--images", metavar="DIR", help="the folder of the images, when they are not beside DATA")
+    group.add_argument("--encoding", metavar="NAME", help="of a table, such as cp1252 or utf-16 (default: UTF-8)")
+    group.add_argument("--tag-separator", metavar="TEXT", help="what stands between the tags in a cell")
+    group.add_argument("--tag-column", metavar="NAME", help="the column that lists the tags")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook")
+    group.add_argument("--skip-missing", action="store_true", help="leave out listed images that are not there")
+
+
+def _export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(needs_stack=False)
+    parser.add_argument("boxes", metavar="BOXES.json", help="from fit, detect or annotate, or a run folder")
+    parser.add_argument("--format", required=True, help="coco, yolo, voc, cvat, label-studio or csv")
+    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+    parser.add_argument("--min-score", type=float, help="the lowest score to keep (default: each class's own)")
+    parser.add_argument("--images", metavar="DIR", help="the folder of the images, if they have moved")
+    parser.add_argument("--no-images", dest="copy_images", action="store_false", help="write the boxes alone")
+
+
 def _inspect_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(needs_stack=False)
     parser.add_argument("data", metavar="DATA", help=_DATA)
-    parser.add_argument("--images", metavar="DIR", help=_IMAGES)
+    _reading_arguments(parser)
     parser.add_argument("--json", dest="as_json", action="store_true", help="print every image's tags as JSON")
 
 
@@ -69,7 +89,7 @@ def _fit_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--unlabeled", metavar="DIR", help=f"more images, with no labels: {_LIST}")
     parser.add_argument("--tag-weights", metavar="FILE", help="from audit, so that doubtful tags count less")
     parser.add_argument("--recipe", metavar="NAME", help="default, large, no-masks, a config's name, or a path")
-    parser.add_argument("--images", metavar="DIR", help=_IMAGES)
+    _reading_arguments(parser)
     parser.add_argument("--val", metavar="TRUTH", help=f"score the result against {_TRUTH}")
     parser.add_argument("--overwrite", action="store_true", help="replace a finished run in RUN")
 
@@ -81,7 +101,7 @@ def _detect_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FILE.json", help="write a boxes file (without it, boxes are printed)")
     parser.add_argument("--draw", metavar="DIR", help="save pictures of the boxes")
     parser.add_argument(
-        "--min-score", type=float, help="the lowest score to draw or print (default: the recipe's)"
+        "--min-score", type=float, help="the lowest score to draw or print (default: each class's own)"
     )
     parser.add_argument("--tta", action="store_true", help="average over the config's test-time views")
 
@@ -107,7 +127,7 @@ def _tags_command_arguments(parser: argparse.ArgumentParser, out: str, about: st
     parser.add_argument("data", metavar="DATA", help=_DATA)
     parser.add_argument("--out", metavar=out, required=True, help=about)
     parser.add_argument("--recipe", metavar="NAME", help="another config's name, or a path")
-    parser.add_argument("--images", metavar="DIR", help=_IMAGES)
+    _reading_arguments(parser)
 
 
 def _retrieve_arguments(parser: argparse.ArgumentParser) -> None:

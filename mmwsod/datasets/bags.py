@@ -18,7 +18,9 @@ from mmwsod.ops.memory import draw_bags
 
 @DATASETS.register_module()
 class WebImageDataset(TagDataset):
-    """A ``TagDataset``, usually of a folder per class, with an item for each image and tag."""
+    """A ``TagDataset``, usually of a folder per class, with an item for each readable image and tag."""
+
+    skips_unreadable = True
 
     def load_data_list(self) -> list[dict[str, Any]]:
         items, classes = super().load_data_list(), self._metainfo["classes"]

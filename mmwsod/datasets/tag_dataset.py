@@ -10,6 +10,7 @@ from mmengine.dataset import BaseDataset
 from mmwsod.datasets.items import image_item
 from mmwsod.errors import UserError
 from mmwsod.formats.data import read_tags
+from mmwsod.formats.images import skip_unreadable
 from mmwsod.formats.labels import PRESENT
 from mmwsod.formats.tag_weights import read_tag_weights
 
@@ -28,6 +29,8 @@ class TagDataset(BaseDataset):
         **kwargs: As for mmengine's ``BaseDataset``.
     """
 
+    skips_unreadable = False
+
     def __init__(
         self,
         ann_file: str,
@@ -40,6 +43,8 @@ class TagDataset(BaseDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         found = read_tags(self.ann_file, self.data_prefix.get("img"))
+        if self.skips_unreadable:
+            found = found.without(skip_unreadable(found.paths))
         classes = self._metainfo.setdefault("classes", tuple(found.classes))
         if missing := [name for name in classes if name not in found.classes]:
             raise UserError(f"metainfo.classes names {missing[0]!r}, which {self.ann_file} does not have.")

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from mmwsod.errors import UserError
 from mmwsod.formats.cache import cache_entry, file_digest
+from mmwsod.formats.files import write_bytes
 from mmwsod.formats.images import read_image, resize_image
 from mmwsod.ops.view_changes import ViewChange
 
@@ -33,7 +34,7 @@ class View:
 
     def render(self, image: str | Path) -> np.ndarray:
         """The view's pixels in BGR order, as mmdet's pipelines carry them."""
-        pixels = resize_image(read_image(image), self.shape)
+        pixels = resize_image(read_image(image, 2 * max(self.shape)), self.shape)
         pixels = np.ascontiguousarray(pixels[:, :: -1 if self.flip else 1, ::-1])
         if self.change:
             changed = self.change.pixels(torch.from_numpy(pixels).permute(2, 0, 1).float())
@@ -58,4 +59,4 @@ class View:
 
 
 def save_features(path: Path, levels: Sequence[Tensor]) -> None:
-    save_file({str(index): level.contiguous() for index, level in enumerate(levels)}, path)
+    write_bytes(path, save({str(index): level.contiguous() for index, level in enumerate(levels)}))

@@ -4,11 +4,13 @@ from mmwsod.engine.hooks.class_count import ClassCountHook
 from mmwsod.engine.hooks.continuation import ContinuationHook
 from mmwsod.engine.hooks.memory import MemoryHook
 from mmwsod.engine.hooks.progress import ProgressHook
+from mmwsod.engine.hooks.reseed import ReseedHook
 from mmwsod.engine.muon import MuonAdamW
 from mmwsod.engine.stage_runner import StageRunner
 from mmwsod.engine.stages.annotate import AnnotateStage
 from mmwsod.engine.stages.audit import AuditStage
 from mmwsod.engine.stages.base import STAGES, CacheStage, Stage
+from mmwsod.engine.stages.check import CheckStage
 from mmwsod.engine.stages.collect import CollectStage
 from mmwsod.engine.stages.features import FeatureStage
 from mmwsod.engine.stages.fine_tune import FineTuneStage
@@ -30,6 +32,7 @@ __all__ = [
     "AnnotateStage",
     "AuditStage",
     "CacheStage",
+    "CheckStage",
     "ClassCountHook",
     "CollectStage",
     "ContinuationHook",
@@ -45,6 +48,7 @@ __all__ = [
     "PromptStage",
     "ProposalStage",
     "PseudoBoxStage",
+    "ReseedHook",
     "SelectStage",
     "SelectiveNetStage",
     "Stage",

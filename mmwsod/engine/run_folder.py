@@ -3,6 +3,7 @@
 from mmengine import Config
 
 CONFIG, MODEL, BOXES, TAGS, STAGE_RECORDS = "config.py", "model.pth", "boxes.json", "tags.json", "stages.json"
+REPORT = "report.html"
 GIVEN_BOXES, UNLABELED, TAG_WEIGHTS = "given_boxes.json", "unlabeled.json", "tag_weights.json"
 
 

@@ -89,8 +89,10 @@ class StageRunner:
         if done:
             say(f"{run.label}: already done")
             return
+        if not (interrupted := unchanged and not finished) and dist.is_main_process():
+            stage.forget(run)
         self._record(path, records | {stage.name: dict(inputs=fingerprint, finished=False)})
-        stage.run(run, interrupted=unchanged and not finished)
+        stage.run(run, interrupted=interrupted)
         self._record(path, records | {stage.name: dict(inputs=fingerprint, finished=True)})
 
     def _record(self, path: Path, records: dict[str, Any]) -> None:

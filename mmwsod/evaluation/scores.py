@@ -12,9 +12,13 @@ from mmwsod.formats.image_names import NameIndex
 from mmwsod.formats.labels import BoxSet, ImageBoxes
 
 
-def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     corners = np.maximum(first[:, None, :2], second[:, :2]), np.minimum(first[:, None, 2:], second[:, 2:])
-    shared = (corners[1] - corners[0]).clip(0).prod(2)
+    return (corners[1] - corners[0]).clip(0).prod(2)
+
+
+def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    shared = shared_areas(first, second)
     areas = [(boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (first, second)]
     return shared / np.maximum(areas[0][:, None] + areas[1] - shared, 1e-12)
 

@@ -10,6 +10,7 @@ from mmwsod.errors import UserError
 from mmwsod.formats.cache import file_digest
 from mmwsod.formats.images import list_images
 from mmwsod.formats.labels import ABSENT, PRESENT, TagSet
+from mmwsod.formats.limits import check_tag_counts
 
 # One of these may be a class, such as "train". If all folders have such names, they are parts of a data set.
 _PART_OF_A_SET = re.compile(r"(train|trainval|val|valid|validation|test|images|voc)\d*", re.IGNORECASE)
@@ -22,8 +23,9 @@ def read_class_folders(root: Path) -> TagSet:
     if len(classes) < 2 or all(map(_PART_OF_A_SET.fullmatch, classes)):
         raise UserError(
             f"{root} holds no tags that mmwsod can find. Give a table of tags, a folder with a subfolder "
-            "for each of two or more classes, or a VOC, COCO or YOLO data set."
+            "for each of two or more classes, or a labelling tool's export. Of a set in splits, give one split."
         )
+    check_tag_counts(root, len(files), len(classes))
     repeats = Counter(file.name for file in files)
     images: dict[tuple[str, str], tuple[Path, list[int]]] = {}
     for file, folder in zip(files, folders, strict=True):

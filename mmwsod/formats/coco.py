@@ -9,13 +9,17 @@ from mmwsod.errors import UserError
 from mmwsod.formats.files import check_version, read_json, write_json
 from mmwsod.formats.labels import BoxSet, ImageBoxes
 
-BOXES_VERSION = 1
+BOXES_KEY, BOXES_VERSION = "mmwsod_boxes", 1
 
 
 def parse_coco(coco: Any, path: Path) -> BoxSet:
     """Classes come in the order of their ids, and images in the file's order."""
     try:
         categories = sorted(coco["categories"], key=lambda category: category["id"])
+        used = {item["category_id"] for item in coco.get("annotations", [])}
+        # Roboflow lists the name of its project as a category above all others.
+        parents = {one.get("supercategory") for one in categories if one.get("supercategory") != one["name"]}
+        categories = [one for one in categories if one["id"] in used or one["name"] not in parents]
         classes = list(dict.fromkeys(str(category["name"]) for category in categories))
         labels = {category["id"]: classes.index(str(category["name"])) for category in categories}
         rows: dict[Any, list[list[float]]] = {image["id"]: [] for image in coco["images"]}
@@ -35,7 +39,7 @@ def parse_coco(coco: Any, path: Path) -> BoxSet:
             )
             for image in coco["images"]
         ]
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
         raise UserError(f"{path} is not a COCO data set file: {cause}.") from error
     return BoxSet(classes, images)
@@ -64,9 +68,9 @@ def to_coco(boxes: BoxSet) -> dict[str, Any]:
                 )
             )
     categories = [dict(id=label, name=name) for label, name in enumerate(boxes.classes, 1)]
-    return dict(
-        info=dict(mmwsod_boxes=BOXES_VERSION), images=images, categories=categories, annotations=annotations
-    )
+    extras = dict(thresholds=boxes.thresholds, image_folder=boxes.image_folder and str(boxes.image_folder))
+    info = {BOXES_KEY: BOXES_VERSION} | {key: value for key, value in extras.items() if value}
+    return dict(info=info, images=images, categories=categories, annotations=annotations)
 
 
 def write_boxes(path: Path, boxes: BoxSet) -> None:
@@ -76,7 +80,10 @@ def write_boxes(path: Path, boxes: BoxSet) -> None:
 def read_boxes(path: Path) -> BoxSet:
     coco = read_json(path)
     boxes = parse_coco(coco, path)
-    check_version(path, (coco.get("info") or {}).get("mmwsod_boxes", BOXES_VERSION), BOXES_VERSION)
+    if BOXES_KEY in (info := coco.get("info") or {}):
+        check_version(path, info[BOXES_KEY], BOXES_VERSION)
+        boxes.thresholds = info.get("thresholds", {})
+        boxes.image_folder = Path(info["image_folder"]) if "image_folder" in info else None
     for image in boxes.images:
         if np.isnan(image.scores).any() or np.isnan(image.boxes).any():
             raise UserError(f"{path} is not a boxes file: an annotation of {image.name} has no score or no bbox.")

@@ -1,16 +1,20 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
 import csv
+import io
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from mmwsod.errors import UserError
 
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -27,32 +31,52 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic_path(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    write_bytes(path, text.encode(errors="replace"))
 
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content))
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
     """For spreadsheets: with a byte-order mark, and an apostrophe before text that would run as a formula."""
-    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows(
-            [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row]
-            for row in (header, *rows)
-        )
+    csv.writer(text := io.StringIO()).writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row]
+        for row in (header, *rows)
+    )
+
+    return text.getvalue().encode("utf-8-sig", "replace")
 
 
 def plain_text(cell: str) -> str:
-    """A cell of :func:`write_csv` as it was."""
+    """A cell of :func:`csv_bytes` as it was."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def xml_bytes(root: ElementTree.Element) -> bytes:
+    ElementTree.indent(root)
+    return _NOT_IN_XML.sub("\ufffd", ElementTree.tostring(root, "unicode")).encode() + b"\n"
+
+
+def read_text(path: Path, encoding: str = "utf-8-sig", advice: str = "Save it as UTF-8.") -> str:
+    try:
+        text = path.read_text(encoding).removeprefix("\ufeff")
+        if "\0" in text:
+            raise UnicodeError
+    except UnicodeError as error:
+        raise UserError(f"{path} is not {encoding.removesuffix('-sig').upper()} text. {advice}") from error
+    return text
 
 
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}") from error
 
 
@@ -66,8 +90,6 @@ def check_version(path: Path, found: int, supported: int) -> None:
 
 def refuse_foreign_json(path: Path, kind: str) -> None:
     """A command may replace its own earlier result, whose ``info`` has the key ``kind``, and no other file."""
-    if path.suffix.lower() != ".json":
-        raise UserError(f"--out must end in .json, but is {path}.")
     if path.exists():
         with suppress(UserError, OSError, LookupError, TypeError):
             if kind in read_json(path)["info"]:

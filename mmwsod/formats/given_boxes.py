@@ -54,6 +54,8 @@ def join_boxes(
     Where boxes and tags disagree the boxes win, being the correction. But an image with no box is taken to be
     one that nobody has reached yet, if it is tagged with a class that they draw or its digest is ``unlabeled``.
     """
+    from mmwsod.formats.near_copies import is_same_picture  # numba takes a second to load.
+
     truth, root = read_truth(path)
     _refuse_raw_detections(truth, path, min_score)
     if not len(drawn := _drawn_labels(truth)):
@@ -76,7 +78,7 @@ def join_boxes(
         # Tools rename the images that they export, or leave them out.
         if file := next(filter(None, (folder.find(image.name) for folder in folders)), None):
             place = by_name.find(image.name, any_folder=True)
-            if place is None or file_digest(paths[place]) != file_digest(file):
+            if place is None or not is_same_picture(paths[place], file):
                 place = by_content.get(file_digest(file))
         elif (place := by_name.find(image.name, any_folder=True)) is None:
             folders[-1].require(image.name, path)
@@ -97,7 +99,7 @@ def join_boxes(
         boxed[place] = _checked(_relabelled(image, names[place], labels, image.shape), paths[place], path)
         marks[place][labels[drawn]] = ABSENT
         marks[place] = np.maximum(marks[place], BoxSet(classes, [boxed[place]]).tags()[0])
-    return TagSet(classes, names, paths, np.stack(marks)), BoxSet(classes, list(boxed.values()))
+    return TagSet(classes, names, paths, np.stack(marks), tags.missing), BoxSet(classes, list(boxed.values()))
 
 
 def _drawn_labels(truth: BoxSet) -> np.ndarray:

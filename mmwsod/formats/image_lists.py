@@ -6,7 +6,7 @@ from pathlib import Path
 from mmwsod.errors import UserError
 from mmwsod.formats.coco import parse_coco
 from mmwsod.formats.data import coco_image_root
-from mmwsod.formats.files import read_json
+from mmwsod.formats.files import read_json, read_text
 from mmwsod.formats.image_names import ImageFolder
 from mmwsod.formats.images import IMAGE_SUFFIXES, expand_images
 from mmwsod.formats.voc import is_voc
@@ -20,7 +20,7 @@ def read_image_list(source: str | Path, images: str | Path | None = None) -> lis
     if path.suffix.lower() == ".json":
         names, root = parse_coco(read_json(path), path).names, coco_image_root(path)
     elif path.suffix.lower() == ".txt":
-        names = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+        names = [line.strip() for line in read_text(path).splitlines() if line.strip()]
         root = path.parents[2] / "JPEGImages" if is_voc(path) else path.parent
     else:
         raise UserError(f"{source} is not a folder of images, a .txt list of them or a COCO .json.")

@@ -2,30 +2,55 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image, ImageOps
 
 from mmwsod.errors import UserError
+from mmwsod.formats.limits import MAX_PIXELS, check_limit
+from mmwsod.parallel import ordered_map
+from mmwsod.progress import say
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm"})
+IMAGE_SUFFIXES = frozenset(
+    (
+        *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".gif"),
+        *(".tif", ".tiff", ".ppm", ".pgm", ".heic", ".heif", ".avif"),
+    )
+)
+_COMMON: dict[str | None, tuple[str, ...]] = dict(JPEG=(".jpg", ".jpeg"), PNG=(".png",))
+_LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _QUARTER_TURNS = (5, 6, 7, 8)
+
+pillow_heif.register_heif_opener()
+if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit is below what phones make.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 def list_images(folder: Path) -> list[Path]:
     """Every image below ``folder``, sorted. Hidden files and folders are litter, not images."""
     found = []
     for parent, subfolders, names in os.walk(folder, followlinks=True):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not (name.startswith(".") or name in _LITTER_FOLDERS or _loops(parent, name))
+        ]
         found += [
             Path(parent, name)
             for name in names
             if not name.startswith(".") and os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
         ]
     return sorted(found)
+
+
+def _loops(parent: str, name: str) -> bool:
+    """Whether it is a link to a folder that holds it."""
+    path = Path(parent, name)
+    return path.is_symlink() and Path(parent).resolve().is_relative_to(path.resolve())
 
 
 def expand_images(sources: Iterable[str | Path]) -> list[Path]:
@@ -51,8 +76,11 @@ def short_names(paths: list[Path]) -> list[str]:
 def _opened(path: str | Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
+            check_limit("it", image.width * image.height, MAX_PIXELS, "pixels")
             yield image
-    except (OSError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise UserError(f"Cannot read the image {path}: it has more than {MAX_PIXELS:,} pixels.") from error
+    except Exception as error:  # Each of Pillow's decoders has its own kinds for a damaged file.
         raise UserError(f"Cannot read the image {path}: {error}") from error
 
 
@@ -61,8 +89,19 @@ def image_shape(path: str | Path) -> tuple[int, int]:
     with _opened(path) as image:
         width, height = image.size
         # Pillow reports a TIFF's size as already turned.
-        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+        turned = image.format != "TIFF" and _orientation(image) in _QUARTER_TURNS
     return (width, height) if turned else (height, width)
+
+
+def _orientation(image: Image.Image) -> int:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def shows_alike_everywhere(path: str | Path) -> bool:
+    """Whether every tool reads the file, and sees it as we do: tools differ over rotation, depth and alpha."""
+    with _opened(path) as image:
+        plain = image.mode in ("RGB", "L", "P") and not image.has_transparency_data
+        return plain and _orientation(image) == 1 and Path(path).suffix.lower() in _COMMON.get(image.format, ())
 
 
 def read_image(path: str | Path, min_side: int | None = None) -> np.ndarray:
@@ -70,10 +109,47 @@ def read_image(path: str | Path, min_side: int | None = None) -> np.ndarray:
     with _opened(path) as image:
         if min_side:
             image.draft(None, (min_side, min_side))
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith("I;16"):  # convert() would clip these to white
-            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-        return np.array(upright.convert("RGB"))
+        return np.array(as_displayed(image))
+
+
+def as_displayed(image: Image.Image) -> Image.Image:
+    """Upright, in 8-bit RGB, and on white where it is transparent."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # convert() would clip these to white.
+        values = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
+        white = 65536 if image.mode.startswith("I;16") else max(float(values.max()), 1e-9)
+        image = Image.fromarray((values * (256 / white)).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def unreadable_images(paths: Sequence[Path]) -> dict[Path, str]:
+    """Why each is, of those that are. They are decoded, since a file that is cut short has a good header."""
+
+    def fault(path: Path) -> str | None:
+        try:
+            with _opened(path) as image:
+                image.draft(None, (1, 1))
+                _orientation(image)
+                image.load()
+        except UserError as error:
+            return str(error)
+        return None
+
+    return {path: reason for path, reason in zip(paths, ordered_map(fault, paths), strict=True) if reason}
+
+
+def skip_unreadable(paths: Sequence[Path]) -> dict[Path, str]:
+    """:func:`unreadable_images`, named and counted for the user. If all are, that is an error."""
+    faults = unreadable_images(paths)
+    if paths and len(faults) == len(set(paths)):
+        raise UserError(faults[paths[0]])
+    for reason in faults.values():
+        say(f"Warning: {reason}")
+    if faults:
+        say(f"Skipped as unreadable: {len(faults)} of {len(paths)} images.")
+    return faults
 
 
 def nearest_shape(shapes: Iterable[tuple[int, int]], height: int, width: int) -> tuple[int, int]:

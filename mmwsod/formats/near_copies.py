@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 from scipy.fft import dctn
 
-from mmwsod.formats.images import read_image
+from mmwsod.formats.cache import file_digest
+from mmwsod.formats.images import image_shape, read_image
 
 MAX_DIFFERENT_BITS = 6
 
@@ -45,3 +46,11 @@ def first_copies(hashes: np.ndarray, protected: int) -> np.ndarray:
         if originals[row] < 0:
             kept[count], rows[count], count = plain, row, count + 1
     return originals
+
+
+def is_same_picture(first: Path, second: Path) -> bool:
+    """Whether boxes on one fit the other: the same file, or one that was only saved again."""
+    if file_digest(first) == file_digest(second):
+        return True
+    different = int(perceptual_hashes(first)[0] ^ perceptual_hashes(second)[0]).bit_count()
+    return image_shape(first) == image_shape(second) and different <= MAX_DIFFERENT_BITS

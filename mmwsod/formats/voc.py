@@ -1,12 +1,12 @@
 """PASCAL VOC annotations: a data set's folder, one of its split lists, or a folder of XML files."""
 
+import os
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
-
 from mmwsod.errors import UserError
-from mmwsod.formats.labels import BoxSet, ImageBoxes
+from mmwsod.formats.files import read_text, xml_bytes
+from mmwsod.formats.labels import BoxSet, ImageBoxes, named_boxes
 
 
 def is_voc(path: Path) -> bool:
@@ -25,19 +25,13 @@ def read_voc(path: Path, training: bool) -> tuple[BoxSet, Path]:
         split = next((split for split in splits if training and split.is_file()), path)
     annotations = root / "Annotations" if (root / "Annotations").is_dir() else root
     if split.is_file():
-        lines = split.read_text(encoding="utf-8-sig").splitlines()
+        lines = read_text(split).splitlines()
         files = [annotations / f"{line.strip()}.xml" for line in lines if line.strip()]
     else:
         files = sorted(annotations.glob("[!.]*.xml"))
 
-    objects = {file.stem: _read_objects(file) for file in files}
-    classes = sorted({name for rows in objects.values() for name, _, _ in rows})
-    labels = {name: label for label, name in enumerate(classes)}
-    images = [
-        ImageBoxes.from_rows(stem, [[*box, labels[name], np.nan, difficult] for name, box, difficult in rows])
-        for stem, rows in objects.items()
-    ]
-    return BoxSet(classes, images), root / "JPEGImages" if (root / "JPEGImages").is_dir() else root
+    found = named_boxes({file.stem: _read_objects(file) for file in files})
+    return found, root / "JPEGImages" if (root / "JPEGImages").is_dir() else root
 
 
 def _read_objects(file: Path) -> list[tuple[str, list[float], int]]:
@@ -52,3 +46,44 @@ def _read_objects(file: Path) -> list[tuple[str, list[float], int]]:
         return objects
     except (OSError, ValueError, ElementTree.ParseError) as error:
         raise UserError(f"Cannot read the VOC annotation {file}: {error}") from error
+
+
+def voc_files(found: BoxSet) -> dict[str, bytes]:
+    """The images' names must have no folders, and differ in their stems."""
+    files = {
+        f"Annotations/{Path(image.name).stem}.xml": _annotation(image, found.classes) for image in found.images
+    }
+    return files | {
+        "ImageSets/Main/trainval.txt": os.fsencode("".join(f"{Path(name).stem}\n" for name in found.names))
+    }
+
+
+def _annotation(image: ImageBoxes, classes: list[str]) -> bytes:
+    def add(parent: ElementTree.Element, **texts: object) -> ElementTree.Element:
+        for tag, text in texts.items():
+            ElementTree.SubElement(parent, tag).text = str(text)
+        return parent
+
+    root, (height, width) = (
+        add(ElementTree.Element("annotation"), folder="JPEGImages", filename=image.name),
+        image.size(),
+    )
+    add(ElementTree.SubElement(root, "size"), width=width, height=height, depth=3)
+    for (x1, y1, x2, y2), label, ignored in zip(
+        image.boxes.round().astype(int), image.labels, image.ignored, strict=True
+    ):
+        item = add(
+            ElementTree.SubElement(root, "object"),
+            name=classes[label],
+            pose="Unspecified",
+            truncated=0,
+            difficult=int(ignored),
+        )
+        add(
+            ElementTree.SubElement(item, "bndbox"),
+            xmin=x1 + 1,
+            ymin=y1 + 1,
+            xmax=max(x2, x1 + 1),
+            ymax=max(y2, y1 + 1),
+        )
+    return xml_bytes(root)

@@ -7,6 +7,7 @@ import numpy as np
 import yaml
 
 from mmwsod.errors import UserError
+from mmwsod.formats.files import read_text
 from mmwsod.formats.images import image_shape, list_images
 from mmwsod.formats.labels import BoxSet, ImageBoxes
 
@@ -40,12 +41,14 @@ def read_yolo(path: Path, description: Path, training: bool) -> tuple[BoxSet, Pa
     else:
         files = list_images(root)
     files = [file for file in files if "images" in file.parts or file.with_suffix(".txt").is_file()]
+    if not files and any((root / "labels").glob("**/*.txt")):
+        raise UserError(f"{root} has YOLO labels but no images, without whose sizes they cannot be read.")
     images = [_read_image(file, root, len(classes)) for file in files]
     return BoxSet(classes, images), root
 
 
 def _read_description(description: Path) -> tuple[list[str], list[str]]:
-    text = description.read_text(encoding="utf-8-sig")
+    text = read_text(description)
     if description.suffix == ".txt":
         return [line.strip() for line in text.splitlines() if line.strip()], []
     try:
@@ -74,7 +77,7 @@ def _split_images(entry: str, description: Path) -> list[Path]:
     split = _nearby(entry, description)
     if split.is_dir():
         return list_images(split)
-    lines = split.read_text(encoding="utf-8-sig").splitlines()
+    lines = read_text(split).splitlines()
     return [_nearby(line.strip(), description) for line in lines if line.strip()]
 
 
@@ -82,10 +85,13 @@ def _read_image(image: Path, root: Path, num_classes: int) -> ImageBoxes:
     before, found, after = image.as_posix().rpartition("/images/")
     beside = image.with_suffix(".txt")
     file = Path(before, "labels", after).with_suffix(".txt") if found and not beside.is_file() else beside
-    height, width = image_shape(image)
+    try:
+        height, width = image_shape(image)
+    except UserError:  # It is named and skipped when its pixels are wanted.
+        height = width = 0
     rows = []
     # By YOLO's convention an image with no label file has no objects.
-    lines = file.read_text(encoding="utf-8-sig").splitlines() if file.is_file() else []
+    lines = read_text(file).splitlines() if file.is_file() else []
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -108,3 +114,18 @@ def _corners(values: np.ndarray) -> np.ndarray:
         raise ValueError("expected a class, then a box or a polygon")
     points = values.reshape(-1, 2)
     return np.concatenate([points.min(0), points.max(0)])
+
+
+def yolo_files(found: BoxSet) -> dict[str, bytes]:
+    """The images' names must have no folders, and differ in their stems."""
+    description = dict(train="images", val="images", nc=len(found.classes), names=found.classes)
+    files = {"data.yaml": yaml.safe_dump(description, allow_unicode=True, sort_keys=False).encode()}
+    for image in found.images:
+        shares = image.boxes / np.tile(image.size()[::-1], 2)
+        rows = np.hstack([(shares[:, :2] + shares[:, 2:]) / 2, shares[:, 2:] - shares[:, :2]])
+        lines = (
+            f"{label} {' '.join(f'{value:.6f}' for value in row)}\n"
+            for label, row in zip(image.labels, rows, strict=True)
+        )
+        files[f"labels/{Path(image.name).stem}.txt"] = "".join(lines).encode()
+    return files

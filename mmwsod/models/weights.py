@@ -1,5 +1,6 @@
 """The format of ``model.pth``."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from mmengine.runner import CheckpointLoader
 from torch import Tensor, nn
 
 from mmwsod.errors import UserError
-from mmwsod.formats.files import atomic_path, check_version
+from mmwsod.formats.files import check_version, write_bytes
 from mmwsod.version import __version__
 
 MODEL_VERSION = 1
@@ -22,8 +23,8 @@ def save_model(path: Path, model: nn.Module, classes: Sequence[str]) -> None:
     """
     meta = dict(mmwsod_model=MODEL_VERSION, mmwsod_version=__version__, dataset_meta=dict(classes=tuple(classes)))
     weights = {name: weight.cpu() for name, weight in model.state_dict().items() if ".negative_bank" not in name}
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        torch.save(dict(meta=meta, state_dict=weights), file)
+    torch.save(dict(meta=meta, state_dict=weights), content := io.BytesIO())  # torch would hide a full disk.
+    write_bytes(path, content.getvalue())
 
 
 def load_model(path: str | Path) -> tuple[dict[str, Tensor], list[str] | None]:

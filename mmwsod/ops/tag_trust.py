@@ -62,7 +62,9 @@ def tag_trust(scores: Tensor, tags: Tensor) -> Tensor:
     if not known.any():
         return torch.ones_like(scores)
     values, given = scores[known].double(), tags[known] > 0
-    stride = len(values) // _MAX_FITTED | 1
+    # Images that clearly show another class score lowest, and would hide the wrong tags of images that show none.
+    fitted = (values >= 0).nonzero()[:, 0]
+    fitted = fitted[:: len(fitted) // _MAX_FITTED | 1]
     start = values.new_tensor([10, 0.4, -5, -2])  # Slope, midpoint, and the logits of both error rates.
     settings = start.clone().requires_grad_()
 
@@ -75,11 +77,10 @@ def tag_trust(scores: Tensor, tags: Tensor) -> Tensor:
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        likelihood = torch.add(*chances(values[::stride], given[::stride])).log().sum()
+        likelihood = torch.add(*chances(values[fitted], given[fitted])).log().sum()
         # A weak pull to the start keeps the slope finite when the tags are few or all right.
-        total = (((settings - start) / start.new_tensor([5, 0.3, 3, 3])).square().sum() / 2 - likelihood) / len(
-            values[::stride]
-        )
+        pull = ((settings - start) / start.new_tensor([5, 0.3, 3, 3])).square().sum() / 2
+        total = (pull - likelihood) / max(1, len(fitted))
         total.backward()
         return total
 

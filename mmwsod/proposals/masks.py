@@ -47,7 +47,7 @@ class MaskProposals(ProposalSource):
 
     runs_a_model = True
     # Part of the cache key: raise it when the same arguments come to give other masks.
-    revision = 1
+    revision = 2
 
     def __init__(
         self,
@@ -113,7 +113,8 @@ class MaskProposals(ProposalSource):
         cells = rows // _CELL * self.zoom, columns // _CELL * self.zoom
         boxes, masks, quality = torch.zeros(0, 4), torch.zeros(0, *cells), torch.zeros(0)
         if points := self._points(image):
-            pixels = resize_image(read_image(image), (round(rows * self.scale), round(columns * self.scale)))
+            shape = round(rows * self.scale), round(columns * self.scale)
+            pixels = resize_image(read_image(image, 2 * max(shape)), shape)
             with _LOADING:
                 segmenter = self._segmenter
             logits, confidence = segmenter(pixels, torch.tensor(points))

@@ -1,6 +1,7 @@
 """SAM 2.1 at a fraction of its training resolution, where it is several times cheaper."""
 
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from mmengine.device import get_device
 from torch import Tensor
 
 from mmwsod.errors import UserError
+from mmwsod.formats.pretrained import pretrained_file
 from mmwsod.ops.precision import fast_precision, fused_attention_pays
 from mmwsod.ops.regions import cell_centres
 
@@ -25,22 +27,31 @@ def require_transformers() -> None:
         )
 
 
+def model_folder(model_name: str) -> Path:
+    """``model_name`` is a folder, or a name on Hugging Face."""
+    if Path(model_name).is_dir():
+        return Path(model_name)
+    return [pretrained_file(model_name, name) for name in ("config.json", "model.safetensors")][-1].parent
+
+
 class PointSegmenter:
     """Three masks for each point. ``model_name`` is a Hugging Face name or a folder."""
 
     def __init__(self, model_name: str) -> None:
         require_transformers()
+        folder = model_folder(model_name)
         from transformers import Sam2Config, Sam2Model, logging  # Takes seconds, and a warm cache never needs it.
 
         self.device = torch.device(get_device())
         attention = "sdpa" if fused_attention_pays(self.device) else "eager"
         verbosity = logging.get_verbosity()
         logging.set_verbosity_error()  # The published weights are of the video model, which it remarks on.
+        logging.disable_progress_bar()
         try:
-            config = Sam2Config.from_pretrained(model_name)
+            config = Sam2Config.from_pretrained(folder)
             trunk = config.vision_config.backbone_config
             trunk.window_size_per_stage = [*trunk.window_size_per_stage[:2], *_WINDOWS]
-            self.model = Sam2Model.from_pretrained(model_name, config=config, attn_implementation=attention)
+            self.model = Sam2Model.from_pretrained(folder, config=config, attn_implementation=attention)
         except (OSError, ImportError) as error:
             raise UserError(f"Cannot load the mask model {model_name}: {' '.join(str(error).split())}") from error
         finally:

@@ -52,7 +52,7 @@ class SelectiveSearch(ProposalSource):
     """
 
     # Part of the cache key: raise it when the same arguments come to give other boxes.
-    revision = 1
+    revision = 2
 
     def __init__(
         self,

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
-from mmwsod.formats.files import atomic_path
 from mmwsod.formats.images import image_shape, read_image
+from mmwsod.visualization.boxes import caption_font, save_picture
 
 SIDE = 224
 _CAPTION, _GAP = 36, 6
@@ -41,7 +41,6 @@ def save_sheet(path: Path, pictures: Sequence[tuple[Image.Image, str]], columns:
     for index, (picture, caption) in enumerate(pictures):
         cell = Image.new("RGB", (SIDE, SIDE + _CAPTION), "white")
         cell.paste(picture, ((SIDE - picture.width) // 2, SIDE - picture.height))
-        ImageDraw.Draw(cell).text((0, SIDE + 2), caption, "black", ImageFont.load_default(13))
+        ImageDraw.Draw(cell).text((0, SIDE + 2), caption, "black", caption_font(12))
         sheet.paste(cell, (index % columns * width + _GAP, index // columns * height + _GAP))
-    with atomic_path(path) as temporary:
-        sheet.save(temporary, quality=88)
+    save_picture(path, sheet)

@@ -22,7 +22,6 @@ from mmwsod.datasets import PackWeakInputs, PseudoBoxDataset
 from mmwsod.datasets.generated import generate_shapes
 from mmwsod.engine.stages.references import sample_references
 from mmwsod.formats.data import read_tags, read_truth
-from mmwsod.formats.files import write_csv
 from mmwsod.models.annotators.mi_svm import refine_picks
 from tests.helpers import TINY_RECIPE, assert_same_weights, weights
 
@@ -171,7 +170,7 @@ def test_the_other_methods_rank_it_among_the_least_trusted(method, noisy, scenes
 
 
 def test_audit_leaves_users_files_alone(scenes, tmp_path, capsys):
-    write_csv(tmp_path / "suspects.csv", ["mine"], [])
+    (tmp_path / "suspects.csv").write_text("mine")
     assert main(["audit", str(scenes / "tags.csv"), "--out", str(tmp_path)]) == 1
     assert "is not from audit" in capsys.readouterr().err
     with pytest.raises(UserError, match="would be taken for data"):

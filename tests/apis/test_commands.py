@@ -32,7 +32,8 @@ def command(capsys):
 def test_inspect(command, shapes):
     found = json.loads(command("inspect", shapes / "tags.csv", "--json"))
     rows = [line.split(",") for line in (shapes / "tags.csv").read_text().split()[1:]]
-    assert found == dict(classes=["ball", "star", "tile"], images={name: tags.split(";") for name, tags in rows})
+    assert (found["classes"], found["errors"]) == (["ball", "star", "tile"], [])
+    assert found["images"] == {name: tags.split(";") for name, tags in rows}
     assert command("inspect", shapes / "tags.csv").startswith("8 images, 0 with no tag, 3 classes")
 
 

@@ -87,7 +87,10 @@ def test_the_stages_follow_the_kinds_of_labels(given, expected, shapes, tmp_path
     cfg = adapt(
         load_config("default"), Supervision.read(images=shapes, held_out=[], min_score=0, **sources), tmp_path
     )
-    assert [stage.get("name", stage["type"].removesuffix("Stage")) for stage in cfg.stages] == expected.split()
+    assert [stage.get("name", stage["type"].removesuffix("Stage")) for stage in cfg.stages] == [
+        *expected.split(),
+        "Check",
+    ]
 
 
 def test_what_makes_no_sense_is_refused(shapes, tmp_path):

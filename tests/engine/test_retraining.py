@@ -12,12 +12,13 @@ from mmengine import Config
 
 from mmwsod import UserError
 from mmwsod.apis import runs
-from mmwsod.apis.detect import default_min_score, detect
+from mmwsod.apis.detect import Detector, detect
 from mmwsod.apis.fit import fit
 from mmwsod.datasets import PseudoBoxDataset
 from mmwsod.engine import MineStage, MuonAdamW, TrainStage
 from mmwsod.engine.stages.mine import instances, snapped
 from mmwsod.engine.stages.zoom import ObjectSizeStage
+from mmwsod.formats.checks import Checks
 from mmwsod.formats.coco import read_boxes
 from mmwsod.formats.data import read_tags
 from mmwsod.formats.labels import PRESENT, ImageBoxes
@@ -55,9 +56,12 @@ def test_two_files_detect_elsewhere_with_no_mask_model(retrained_run, shapes, tm
         assert len(found.boxes) and np.array_equal(found.rows(), wanted.rows())
 
 
-def test_the_recipe_sets_the_lowest_score_shown(retrained_run, finished_run):
-    assert (default_min_score(retrained_run), default_min_score(finished_run)) == (0.25, 0.15)
-    assert default_min_score(retrained_run, cfg_options={"test_min_score": 0.4}) == 0.4
+def test_a_model_with_no_checks_of_its_own_has_the_recipes_threshold(retrained_run, tmp_path):
+    assert Detector(retrained_run).thresholds == Checks.read(retrained_run / "model.pth").thresholds
+    assert set(Detector(retrained_run, cfg_options={"test_min_score": 0.4}).thresholds.values()) == {0.4}
+    run = shutil.copytree(retrained_run, tmp_path / "run")
+    shutil.copy(run / "draft" / "model.pth", run)
+    assert set(Detector(run).thresholds.values()) == {0.25}
 
 
 def test_an_interrupted_run_goes_on_and_only_what_changed_runs_again(shapes, tiny_default, tmp_path, monkeypatch):

@@ -80,7 +80,6 @@ def test_any_table_that_csv_writes_comes_back(photos, rows, delimiter, separator
     ("content", "message"),
     [
         (b"image,tags\na.jpg,cat\nz.jpg,cat\n", r"tags\.csv, row 3: the image 'z\.jpg'.*--images"),
-        (b"image,tags\na.jpg,cat\nb.jpg,dog\nc.jpg,cat dog\n", "'cat dog' one tag or several"),
         (b"image,source,name\na.jpg,web,cat\n", "row 2: expected 1 or 0"),
         (b'image,tags\na.jpg,"cat\nb.jpg,dog\n', r"tags\.csv, row"),
         (b"image,tags\na.jpg,caf\xe9\n", "not UTF-8"),

@@ -14,7 +14,7 @@ from mmwsod.engine.stages.base import STAGES, Run, Stage
 from mmwsod.engine.stages.reading import read_images
 from mmwsod.engine.stages.references import build_miner, loader_of, tagged_items
 from mmwsod.errors import UserError
-from mmwsod.formats.files import write_csv, write_json
+from mmwsod.formats.files import csv_bytes, write_bytes, write_json
 from mmwsod.formats.labels import ABSENT, PRESENT
 from mmwsod.formats.tag_weights import to_stored_weights, weights_from_trust
 from mmwsod.models.annotators.auditor import METHODS, Summary, audit_scores, summaries
@@ -94,7 +94,10 @@ class AuditStage(Stage):
                 )
                 verdict = f"{classes[label]}: trust {trust[image, label]:.2f}{f', {suggestion}?' * bool(instead)}"
                 tiles.append(Tile(items[image]["img_path"], box, f"{verdict}\n{names[image][-30:]}"))
-            write_csv(run.work_dir / table, ["image", "tag", "trust", "suggested", "x1", "y1", "x2", "y2"], rows)
+            write_bytes(
+                run.work_dir / table,
+                csv_bytes(["image", "tag", "trust", "suggested", "x1", "y1", "x2", "y2"], rows),
+            )
             (run.work_dir / sheet).unlink(missing_ok=True)
             if tiles:
                 save_sheet(

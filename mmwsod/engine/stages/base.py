@@ -39,6 +39,7 @@ class Run:
         candidates: The boxes file that ``SelectStage`` left.
         weights: What the latest training of the config's own model saved.
         pseudo_boxes: The boxes file that ``PseudoBoxStage`` left.
+        held_out: A draft's weights, and the ids of the training images that it did not see.
     """
 
     recipe: Config
@@ -49,6 +50,7 @@ class Run:
     candidates: Path | None = None
     weights: Path | None = None
     pseudo_boxes: Path | None = None
+    held_out: tuple[Path, list[int]] | None = None
     _read: dict[str, tuple[list[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
 
     def datasets(self) -> Iterator[Any]:
@@ -142,6 +144,9 @@ class Stage(BaseStage):
 
     @abstractmethod
     def outputs(self, run: Run) -> list[Path]: ...
+
+    def forget(self, run: Run) -> None:
+        """Before a run that is not a continuation: drop what an earlier one left to go on from."""
 
     @abstractmethod
     def run(self, run: Run, interrupted: bool) -> None:

@@ -16,12 +16,11 @@ from mmwsod.datasets.views import View, save_features
 from mmwsod.engine.stages.base import STAGES, CacheStage, Run
 from mmwsod.errors import UserError
 from mmwsod.formats.cache import cache_folder, with_file_digests
-from mmwsod.formats.files import atomic_path
 from mmwsod.ops.precision import fast_dtype
 from mmwsod.parallel import model_map
 
 # Part of the cache key: raise it when the same settings come to give other features.
-_REVISION = 1
+_REVISION = 2
 _NEED_NO_PIXELS = ("LoadAnnotations", "LoadRegionProposals", "LoadView", "PackWeakInputs", "TestTimeAug")
 
 
@@ -68,8 +67,7 @@ class FeatureStage(CacheStage):
             levels = backbone([view.render(image) for view, image, _ in batch])
             paths = [path for *_, path in batch]
             for path, *its_levels in zip(paths, *(level.half().cpu() for level in levels), strict=True):
-                with atomic_path(path) as temporary:
-                    save_features(temporary, its_levels)
+                save_features(path, its_levels)
             return paths
 
         groups = (list(alike) for _, alike in itertools.groupby(jobs, key=lambda job: job[0].final_shape))

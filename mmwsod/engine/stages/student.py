@@ -79,7 +79,7 @@ class StudentStage(TrainStage):
         cfg.model = as_student(cfg.model, **{key: getattr(settings, key) for key in keys})
         if not (cfg.get("resume") and cfg.get("load_from")):  # Unless the user has named a checkpoint.
             start = settings.teacher if self.from_teacher else run.recipe.get("load_from")
-            cfg.resume = bool(cfg.get("resume")) and (self.folder(run) / "last_checkpoint").is_file()
+            cfg.resume = bool(cfg.get("resume")) and bool(self.last_checkpoint(run))
             cfg.load_from = None if cfg.resume else start
         return cfg
 

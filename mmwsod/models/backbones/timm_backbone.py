@@ -1,6 +1,7 @@
 """Any timm model as an mmdet backbone."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mmwsod.errors import UserError
+from mmwsod.formats.pretrained import pretrained_file
 from mmwsod.ops.precision import fast_precision, fused_attention_pays
 from mmwsod.ops.tiles import join_tiles, split_tiles, tile_count
 
@@ -22,7 +24,15 @@ def create_timm_model(name: str, pretrained: bool | str, **arguments: Any) -> An
 
     if not timm.is_model(name):
         raise UserError(f"model_name={name!r} is not a timm model.")
+    if (
+        pretrained is True
+        and (source := timm.get_pretrained_cfg(name))
+        and (source.hf_hub_id or "").startswith("timm/")
+    ):
+        pretrained = str(pretrained_file(str(source.hf_hub_id), "model.safetensors"))
     if isinstance(pretrained, str):
+        if not Path(pretrained).is_file():
+            raise UserError(f"The weights file {pretrained} does not exist.")
         arguments["pretrained_cfg_overlay"] = {"file": pretrained}
     return timm.create_model(name, pretrained=bool(pretrained), **arguments)
 

@@ -55,6 +55,17 @@ class CellDetector(SingleStageDetector):
         levels = [torch.stack(maps).permute(0, 3, 1, 2) for maps in zip(*windows, strict=True)]
         return self.bbox_head.loss(self.neck(levels), list(samples))
 
+    def class_maps(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> list[Tensor] | None:
+        """For each image, the scores (K, H, W) of its tags' classes."""
+        if not all("gt_tags" in sample for sample in batch_data_samples):
+            return None
+        levels, stride = self.extract_feat(batch_inputs), self.bbox_head.stride
+        scores = self.bbox_head(levels)[0].sigmoid().transpose(1, 2).unflatten(2, levels[0].shape[2:])
+        return [
+            maps[sample.gt_tags.label, : -(-sample.img_shape[0] // stride), : -(-sample.img_shape[1] // stride)]
+            for maps, sample in zip(scores, batch_data_samples, strict=True)
+        ]
+
     def _cut(self, maps: list[Tensor], sample: DetDataSample) -> tuple[list[Tensor], DetDataSample]:
         """One image's window (side, side, D) of each map, and a sample with its boxes moved to match."""
         stride, device = self.bbox_head.stride, maps[0].device

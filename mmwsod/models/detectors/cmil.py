@@ -47,6 +47,12 @@ class CMIL(BaseDetector):
         scored = zip(self._forward(batch_inputs, batch_data_samples), batch_data_samples, strict=True)
         return [(to_original(boxes, sample), scores) for (boxes, scores), sample in scored]
 
+    def class_maps(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> list[Tensor] | None:
+        """For each image, maps (K, H, W) of its tags' classes, if the head has a prior that makes them."""
+        if not hasattr(self.roi_head.prior, "class_maps"):
+            return None
+        return self.roi_head.class_maps(self.extract_feat(batch_inputs), batch_data_samples)
+
     def predict(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> list[DetDataSample]:
         return self.add_detections(self.score_proposals(batch_inputs, batch_data_samples), batch_data_samples)
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mmwsod.evaluation.doubts import box_doubts, tag_doubts
 from mmwsod.formats.labels import BoxSet, ImageBoxes, TagSet
+from mmwsod.inspection.doubts import box_doubts, tag_doubts
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Tables of tags, as people and spreadsheets save them."""

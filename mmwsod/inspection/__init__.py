@@ -1,0 +1,1 @@
+"""Finding trouble in a data set, without loading torch."""
