@@ -29,6 +29,8 @@ from mmwsod.parallel import ordered_map
 
 def _coco_files(found: BoxSet) -> dict[str, bytes]:
     coco = to_coco(found) | dict(info=dict(description="Model-labelled by mmwsod"), licenses=[])
+    for annotation in coco["annotations"]:  # Some readers expect the key.
+        annotation["segmentation"] = []
     return {"annotations/instances_default.json": json.dumps(coco).encode()}
 
 

@@ -8,7 +8,7 @@ from mmwsod.formats.data import read_tags
 from mmwsod.formats.images import unreadable_images
 from mmwsod.formats.labels import UNKNOWN, TagSet
 from mmwsod.formats.options import ReadOptions
-from mmwsod.inspection.doubts import copy_doubts, name_doubts, tag_doubts
+from mmwsod.inspection.doubts import copy_doubts, count_doubts, name_doubts, tag_doubts
 from mmwsod.inspection.estimate import estimate
 
 
@@ -36,4 +36,4 @@ def inspect(data: str | Path, images: str | Path | None = None, **reading: Any) 
 
 def data_doubts(tags: TagSet) -> list[str]:
     """What ``fit`` warns of too."""
-    return [*name_doubts(tags.classes), *copy_doubts(tags), *tag_doubts(tags)]
+    return [*name_doubts(tags.classes), *copy_doubts(tags), *tag_doubts(tags), *count_doubts(tags)]

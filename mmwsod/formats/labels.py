@@ -13,8 +13,8 @@ PRESENT, UNKNOWN, ABSENT = 1, 0, -1
 
 
 def class_key(name: str) -> str:
-    """The same for spellings that differ only in case or in how accents are encoded."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """The same for spellings that differ only in case, in width or in how accents are encoded."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 @dataclass

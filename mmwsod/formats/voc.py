@@ -1,8 +1,11 @@
 """PASCAL VOC annotations: a data set's folder, one of its split lists, or a folder of XML files."""
 
+import json
 import os
 from pathlib import Path
 from xml.etree import ElementTree
+
+import numpy as np
 
 from mmwsod.errors import UserError
 from mmwsod.formats.files import read_text, xml_bytes
@@ -53,6 +56,7 @@ def voc_files(found: BoxSet) -> dict[str, bytes]:
     files = {
         f"Annotations/{Path(image.name).stem}.xml": _annotation(image, found.classes) for image in found.images
     }
+    files["dataset_meta.json"] = json.dumps(dict(labels=found.classes)).encode()  # Or Datumaro expects VOC's own.
     return files | {
         "ImageSets/Main/trainval.txt": os.fsencode("".join(f"{Path(name).stem}\n" for name in found.names))
     }
@@ -69,9 +73,9 @@ def _annotation(image: ImageBoxes, classes: list[str]) -> bytes:
         image.size(),
     )
     add(ElementTree.SubElement(root, "size"), width=width, height=height, depth=3)
-    for (x1, y1, x2, y2), label, ignored in zip(
-        image.boxes.round().astype(int), image.labels, image.ignored, strict=True
-    ):
+    # Every pixel that a box touches, which is within a pixel whether or not a reader knows VOC's count from 1.
+    boxes = np.hstack([np.floor(image.boxes[:, :2]), np.ceil(image.boxes[:, 2:])]).astype(int)
+    for (x1, y1, x2, y2), label, ignored in zip(boxes, image.labels, image.ignored, strict=True):
         item = add(
             ElementTree.SubElement(root, "object"),
             name=classes[label],

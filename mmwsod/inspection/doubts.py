@@ -16,10 +16,7 @@ _MAX_COMPARED_CLASSES = 1000  # Every pair is compared.
 
 
 def tag_doubts(tags: TagSet) -> list[str]:
-    """A sentence for each class that no image has, that no image lacks, or that never comes without another.
-
-    One more names the classes that few images have.
-    """
+    """A sentence for each class that no image has, that no image lacks, or that never comes without another."""
     present, absent = (tags.tags == PRESENT).astype(np.float32), (tags.tags == ABSENT).astype(np.float32)
     apart = present.T @ absent
     doubts = []
@@ -40,13 +37,13 @@ def tag_doubts(tags: TagSet) -> list[str]:
                 f"{name!r} always comes with {tags.classes[other]!r}, so its boxes {risk}. "
                 "Add images that have one without the other."
             )
-    if few := [
-        repr(name) for name, count in zip(tags.classes, present.sum(0), strict=True) if 0 < count < _FEW_IMAGES
-    ]:
-        doubts.append(
-            f"Fewer than {_FEW_IMAGES} images have {_some(few)}, which is too few to learn a class well."
-        )
     return doubts
+
+
+def count_doubts(tags: TagSet) -> list[str]:
+    counts = zip(tags.classes, (tags.tags == PRESENT).sum(0), strict=True)
+    few = [repr(name) for name, count in counts if 0 < count < _FEW_IMAGES]
+    return [f"Fewer than {_FEW_IMAGES} images have {_some(few)}: too few to learn a class well."] if few else []
 
 
 def _some(names: list[str]) -> str:

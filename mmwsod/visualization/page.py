@@ -32,10 +32,9 @@ class Photo:
 def photo(path: Path, caption: str, boxes: Any = (), class_map: Any = None) -> Photo:
     image = ImageOps.contain(Image.fromarray(read_image(path, _SIDE)), (_SIDE, _SIDE))
     if class_map is not None:
-        mask = Image.fromarray((45 + 210 * np.array(class_map) / max(1, np.max(class_map))).astype(np.uint8))
-        image = Image.composite(
-            image, Image.new("RGB", image.size, (0, 0, 60)), mask.resize(image.size, Image.Resampling.BILINEAR)
-        )
+        heat = Image.fromarray((190 * np.array(class_map) / max(1, np.max(class_map))).astype(np.uint8))
+        red, grey = Image.new("RGB", image.size, (255, 40, 0)), image.convert("L").convert("RGB")
+        image = Image.composite(red, grey, heat.resize(image.size, Image.Resampling.BILINEAR))
     image.save(content := io.BytesIO(), "JPEG", quality=72)
     height, width = image_shape(path)
     uri = f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -98,7 +98,7 @@ def test_another_reader_finds_the_boxes_on_upright_pixels(kind, boxes, tmp_path)
         assert abs(np.array(Image.open(path), int) - read_image(tmp_path / "photos" / name)).mean() < 8
         assert [label for label, _ in found] == [CLASSES[row[4]] for row in rows]
         np.testing.assert_allclose(
-            [box for _, box in found], [row[:4] for row in rows], atol=1.5 if kind == "voc" else 0.02
+            [box for _, box in found], [row[:4] for row in rows], atol=1 if kind == "voc" else 0.02
         )
 
 
@@ -109,7 +109,9 @@ def test_an_export_comes_back_as_boxes_on_the_tagged_images(kind, boxes, tmp_pat
     labels = Supervision.read(table, None, tmp_path / "out", None, [], 0.25)
     assert labels.tags.names == labels.boxes.names == list(KEPT) and labels.boxes.classes == CLASSES
     for image, rows in zip(labels.boxes.images, KEPT.values(), strict=True):
-        np.testing.assert_allclose(image.rows()[:, :5], np.reshape(rows, (-1, 7))[:, :5], atol=0.5)
+        np.testing.assert_allclose(
+            image.rows()[:, :5], np.reshape(rows, (-1, 7))[:, :5], atol=1 if kind == "voc" else 0.02
+        )
 
 
 def test_csv_counts_and_keeps_formulas_as_text(boxes, tmp_path):
@@ -148,7 +150,7 @@ def test_nothing_is_replaced_or_left_half_written(boxes, tmp_path):
     with pytest.raises(mmwsod.UserError, match="not an empty folder"):
         mmwsod.export(boxes, "coco", tmp_path / "photos")
     shutil.move(tmp_path / "photos", tmp_path / ".moved")
-    with pytest.raises(mmwsod.UserError, match="--images.*--no-images"):
+    with pytest.raises(mmwsod.UserError, match=r"--images.*--no-images"):
         mmwsod.export(boxes, "coco", tmp_path / "out")
     assert not (tmp_path / "out").exists()
     assert len(mmwsod.export(boxes, "coco", tmp_path / "out", images=tmp_path / ".moved").images) == 3

@@ -51,7 +51,7 @@ def test_tables(photos, tmp_path, text):
 
 
 def test_accents_make_one_class_however_they_are_encoded(photos, tmp_path):
-    (tmp_path / "tags.csv").write_text("image,tags\na.jpg,caf\u00e9\nb.jpg,cafe\u0301\n", encoding="utf-8")
+    (tmp_path / "tags.csv").write_text("image,tags\na.jpg,cafe\u0301\nb.jpg,caf\u00e9\n", encoding="utf-8")
     assert read_tags(tmp_path, photos).classes == ["caf\u00e9"]
 
 

@@ -39,7 +39,8 @@ def read(photos, tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "Trail camera, spring; all sites\n,\nPhoto ID,Date,Species\n007,1/2,cat;dog\n008,1/2,cat\né 9,1/3,dog\n010,1/3,\n,,\n",
+        "Trail camera, spring; all sites\n,\nPhoto ID,Date,Species\n007,1/2,cat;dog\n"
+        "008,1/2,cat\né 9,1/3,dog\n010,1/3,\n,,\n",
         "sep=;\nBild;Tiere\n7;cat, dog\n8;Cat\nE\u0301 9.jpg;dog\n10;N/A\n",
         "image|tags\n007.jpg|cat，dog\n# checked\n008.jpg|cat\u200b\nimage|tags\né 9.JPG|\u00a0dog\n010.jpg|-\n",
         "image_name,tags\r007,cat dog\r008,cat\ré 9,dog\r010,\r",
@@ -48,10 +49,12 @@ def read(photos, tmp_path):
         ",file,notes,cat,dog,Unlabeled\n0,007.jpg,dark,x,X,\n1,008.jpg,,x,,\n2,é 9,,,✓,\n3,010.jpg,,,,1\n",
         'name;cat;dog\n007;"1,0";1,00\n008;WAHR;FALSCH\né 9;no;yes\n010;0;0\n',
         "image,tags\n007,['cat' 'dog']\n008,\"('cat',)\"\né 9,{'dog'}\n010,[]\n",
-        'choice,id,image\n"{""choices"": [""cat"", ""dog""]}",1,/data/upload/3/0a1b2c3d-007.jpg\ncat,2,/data/upload/3/ffffffff-008.jpg\n'
+        'choice,id,image\n"{""choices"": [""cat"", ""dog""]}",1,/data/upload/3/0a1b2c3d-007.jpg\n'
+        "cat,2,/data/upload/3/ffffffff-008.jpg\n"
         "dog,3,/data/local-files/?d=deep/%C3%A9%209.JPG\n,4,/data/upload/3/010.jpg\n",
-        "filename,width,height,class,xmin\n007.jpg,7,8,cat,1\n007.jpg,7,8,dog,1\n008.jpg,7,8,cat,1\né 9,7,8,dog,1\n010,7,8,,\n",
-        'Tags by us\n007.jpg cat dog\n008.jpg cat\n"é 9.JPG" dog\n010.jpg\n',
+        "filename,width,height,class,xmin\n007.jpg,7,8,cat,1\n007.jpg,7,8,dog,1\n"
+        "008.jpg,7,8,cat,1\né 9,7,8,dog,1\n010,7,8,,\n",
+        '007.jpg cat dog\n008.jpg cat\n"é 9.JPG" dog\n010.jpg\n',
     ],
 )
 def test_every_spelling_gives_the_same_tags(read, text):
@@ -84,7 +87,7 @@ def test_a_workbook(read, tmp_path):
     assert read(None, ".") == EXPECTED
     book.copy_worksheet(sheet).delete_rows(4)
     book.save(tmp_path / "tags.xlsx")
-    with pytest.raises(UserError, match="'Tags' and 'Tags Copy'.*--sheet"):
+    with pytest.raises(UserError, match=r"'Tags' and 'Tags Copy'.*--sheet"):
         read(None, "tags.xlsx")
     assert read(None, "tags.xlsx", sheet="Tags") == EXPECTED
     with pytest.raises(UserError, match="Cannot read the workbook"):

@@ -20,8 +20,10 @@ def test_cvat(tmp_path):
         save_image(tmp_path / "images" / f"{name}.jpg")
     text = """<?xml version="1.0" encoding="utf-8"?><annotations><version>1.1</version>
     <image id="0" name="a.jpg" width="60" height="40"><tag label="cat"/>
-      <box label="cat" xtl="10" ytl="10" xbr="30" ybr="20" rotation="90"/><polygon label="dog" points="1,2;9,3;4,8"/>
-      <ellipse label="dog" cx="9" cy="9" rx="2" ry="1"/><mask label="dog" left="1" top="2" width="3" height="4"/></image>
+      <box label="cat" xtl="10" ytl="10" xbr="30" ybr="20" rotation="90"/>
+      <polygon label="dog" points="1,2;9,3;4,8"/>
+      <ellipse label="dog" cx="9" cy="9" rx="2" ry="1"/>
+      <mask label="dog" left="1" top="2" width="3" height="4"/></image>
     <image id="1" name="b.jpg" width="60" height="40">{}</image></annotations>"""
     (tmp_path / "annotations.xml").write_text(text.format(""))
     boxes = [[15, 5, 25, 25], [1, 2, 9, 8], [7, 8, 11, 10], [1, 2, 4, 6]]

@@ -16,7 +16,7 @@ _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
 _MARKS = dict.fromkeys(("", "?", *_NO_VALUE), UNKNOWN)
 _MARKS |= dict.fromkeys(("1", "+1", "true", "yes", "y", "x", "✓", "✔", "wahr", "vrai", "verdadero"), PRESENT)
 _MARKS |= dict.fromkeys(("0", "-1", "false", "no", "n", "✗", "falsch", "faux", "falso"), ABSENT)
-_SEPARATORS = re.compile("[,;|\n\t，；、،]")
+_SEPARATORS = re.compile("[,;|\n，；、،]")
 _ADVICE = "--tag-separator ' ' splits at spaces, and --tag-separator ';' does not."
 
 

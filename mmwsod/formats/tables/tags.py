@@ -1,6 +1,7 @@
 """A table's tags: listed in a column, marked in a column per class, or each confirmed or denied on a row."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,7 +27,7 @@ def table_tags(table: Table, images: ImageFolder, options: ReadOptions) -> TagSe
     spellings: dict[str, str] = {}
     keys = {name: class_key(name) for row in marks for name in row}
     for name, key in keys.items():
-        spellings.setdefault(key, name)
+        spellings.setdefault(key, unicodedata.normalize("NFC", name))
     labels = {key: label for label, key in enumerate(sorted(spellings))}
     found = dict.fromkeys(table.column(0))
     check_tag_counts(table.path, len(found), len(labels))

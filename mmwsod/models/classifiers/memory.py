@@ -89,7 +89,7 @@ class SelfOrganizingMemory(nn.Module):
             start[:, :, 0] = 1 / areas.shape[1]
             raw = self.merits()[labels].gather(1, ops.winners(rois.float().flatten(1, 2), self.keys))
             weights = ops.roi_weights(raw * areas.flatten(1), areas.flatten(1), start.flatten(1), self.share or 0)
-        bags = (weights[:, None] @ rois.flatten(1, 2))[:, 0]
+        bags = (weights[..., None] * rois.flatten(1, 2)).sum(1)
         if self.training:
             self._learn(
                 *(

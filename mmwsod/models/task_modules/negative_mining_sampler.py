@@ -47,9 +47,9 @@ class NegativeMiningSampler(RandomSampler):
         context: Any = None,
         neg_pos_ub: int = -1,
         add_gt_as_proposals: bool = True,
-        bank_size: int = 2048,
-        push_per_image: int = 32,
-        min_bank: int = 512,
+        bank_size: int = 512,
+        push_per_image: int = 16,
+        min_bank: int = 128,
         k: int = 3,
         hard_fraction: float = 0.5,
         start_share: float = 0.1,
@@ -104,7 +104,7 @@ class NegativeMiningSampler(RandomSampler):
         self, assign_result: Any, pred_instances: Any, gt_instances: Any, feats: Sequence[Tensor]
     ) -> SamplingResult:
         boxes, labels = get_box_tensor(pred_instances.priors), gt_instances.labels
-        features = box_features(feats, roi.strides(self.context), [boxes], samples_per_side=3)
+        features = box_features(feats, roi.strides(self.context), [boxes], samples_per_side=2)
         tags = features.new_full((roi.box_heads(self.context)[0].num_classes,), -1).index_fill_(0, labels, 1)
         present, rows = labels.unique(return_inverse=True)
         distances = self._evidence(features, tags, present, None)
