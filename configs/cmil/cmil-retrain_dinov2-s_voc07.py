@@ -15,7 +15,7 @@ model = dict(
     test_cfg=dict(score_thr=0.005, iou_threshold=0.5, max_per_img=100),
 )
 # For unlabelled images, when fit is given some.
-s4od = dict(variant="sod", score_thr=0.5)
+s4od = dict(score_thr=0.5)
 
 pipeline = [
     dict(type="LoadAnnotations"),

@@ -110,6 +110,7 @@ def detect(
         min_score: The lowest score that is drawn, and that ``export`` keeps.
             By default, each class has the threshold that its run chose.
     """
+    _model_files(Path(model), detector_arguments.get("checkpoint"))  # Before every image is decoded.
     paths = expand_images([images] if isinstance(images, str | Path) else images)
     if out is not None:
         refuse_foreign_json(Path(out), BOXES_KEY)

@@ -25,7 +25,7 @@ from mmwsod.engine import run_folder
 from mmwsod.engine.stages.zoom import set_zoom
 from mmwsod.errors import UserError
 from mmwsod.evaluation.scores import align
-from mmwsod.formats import checks, stored_tags
+from mmwsod.formats import stored_tags
 from mmwsod.formats.cache import file_digest
 from mmwsod.formats.coco import read_boxes
 from mmwsod.formats.data import read_truth
@@ -56,8 +56,8 @@ class FitResult:
 
 
 def fit(
-    data: str | Path | None,
-    out: str | Path,
+    data: str | Path | None = None,
+    out: str | Path = "mmwsod-run",
     recipe: str | Path = DEFAULT_RECIPE,
     images: str | Path | None = None,
     val: str | Path | None = None,
@@ -130,15 +130,7 @@ def _refuse_to_replace(folder: Path, cfg: Config, files: dict[str, Any]) -> None
     tags_file, config_file = folder / run_folder.TAGS, folder / run_folder.CONFIG
     earlier = read_json(tags_file) if tags_file.is_file() else None
     if not (isinstance(earlier, dict) and stored_tags.VERSION_KEY in earlier):
-        for name in (
-            run_folder.CONFIG,
-            run_folder.MODEL,
-            run_folder.BOXES,
-            run_folder.REPORT,
-            run_folder.STAGE_RECORDS,
-            checks.FILE_NAME,
-            *files,
-        ):
+        for name in (*run_folder.RESULTS, *(name for name, content in files.items() if content)):
             if (folder / name).exists():
                 raise UserError(
                     f"{folder / name} exists and is not from fit. Choose another --out, or add --overwrite."

@@ -19,6 +19,7 @@ from mmwsod.errors import UserError
 
 # With no selector or draft before it, a detector on few boxes needs longer to converge.
 _MIN_IMAGES_PER_EPOCH_ON_BOXES = 3000
+_MIN_IMAGES_FOR_SELECTIVE_NET = 100
 
 
 def adapt(cfg: Config, labels: Supervision, folder: Path) -> Config:
@@ -54,9 +55,9 @@ def adapt(cfg: Config, labels: Supervision, folder: Path) -> Config:
         _train_on_boxes_alone(cfg, str(folder / run_folder.GIVEN_BOXES))
     elif labels.boxes:
         cfg.given_boxes = str(folder / run_folder.GIVEN_BOXES)
-        _end_on_true_boxes(cfg, _stages(cfg, "TrainStage")[-1], "mined")
+        _end_on_labels(cfg, _stages(cfg, "TrainStage")[-1], "mined")
     if labels.unlabeled:
-        _add_pool(cfg, str(folder / run_folder.UNLABELED), has_boxes=bool(labels.boxes))
+        _add_pool(cfg, str(folder / run_folder.UNLABELED), labels)
     else:
         cfg.pop("s4od", None)
     _remove(cfg, _stages(cfg, "CheckStage"))
@@ -99,27 +100,24 @@ def _insert_after(cfg: Config, stage: Any, *stages: dict[str, Any]) -> None:
     cfg.stages = [*cfg.stages[:place], *stages, *cfg.stages[place:]]
 
 
-def _end_on_true_boxes(cfg: Config, training: Any, name: str) -> None:
-    """Mined and pseudo boxes teach what the classes look like, and a few true ones then teach where they end."""
+def _end_on_labels(cfg: Config, training: Any, name: str) -> None:
+    """Many rough boxes teach what the classes look like, and a few better ones then teach where they end."""
     training["name"] = name
     _insert_after(cfg, training, dict(type="FineTuneStage"))
 
 
-def _add_pool(cfg: Config, images: str, has_boxes: bool) -> None:
+def _add_pool(cfg: Config, images: str, labels: Supervision) -> None:
     """The recipe's detector becomes the teacher."""
     cfg.unlabeled_dataset = dict(type="UnlabeledDataset", ann_file=images)
-    if not has_boxes:  # The selective net learns from true boxes.
-        cfg.s4od = {**cfg.get("s4od", {}), "variant": "sod"}
     if not _stages(cfg, "StudentStage"):
-        last = _stages(cfg, "TrainStage", "FineTuneStage")[-1]
-        last["name"] = "teacher"
-        length = {
-            key: value for key, value in _stages(cfg, "TrainStage")[-1].items() if key == "min_images_per_epoch"
-        }
-        steps = [dict(type=kind) for kind in ("SelectiveNetStage", "PseudoBoxStage")]
-        _insert_after(cfg, last, *steps, dict(type="StudentStage", **length))
-        if has_boxes:
-            _end_on_true_boxes(cfg, _stages(cfg, "StudentStage")[0], "student")
+        can_select = labels.boxes and len(labels.boxes.images) >= _MIN_IMAGES_FOR_SELECTIVE_NET
+        cfg.s4od = {"variant": "s2od" if can_select else "sod", **cfg.get("s4od", {})}
+        teacher = _stages(cfg, "TrainStage", "FineTuneStage")[-1]
+        teacher["name"] = "teacher"
+        # Where the last training is on given boxes, the student is the last to see the mined ones.
+        student = dict(type="StudentStage", labeled_share=0.4 if cfg.get("given_boxes") else 0)
+        _insert_after(cfg, teacher, dict(type="SelectiveNetStage"), dict(type="PseudoBoxStage"), student)
+        _end_on_labels(cfg, _stages(cfg, "StudentStage")[0], "student")
     for stage in _stages(cfg, "MineStage"):
         if stage.get("name") == "label":
             stage["name"] = "tagged"

@@ -2,9 +2,12 @@
 
 from mmengine import Config
 
+from mmwsod.formats import checks
+
 CONFIG, MODEL, BOXES, TAGS, STAGE_RECORDS = "config.py", "model.pth", "boxes.json", "tags.json", "stages.json"
 REPORT = "report.html"
 GIVEN_BOXES, UNLABELED, TAG_WEIGHTS = "given_boxes.json", "unlabeled.json", "tag_weights.json"
+RESULTS = CONFIG, MODEL, BOXES, REPORT, STAGE_RECORDS, checks.FILE_NAME
 
 
 def min_score(cfg: Config) -> float:

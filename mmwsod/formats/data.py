@@ -1,6 +1,7 @@
 """Recognising the kind of data set at a path, and reading it as tags or as ground truth."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ from mmwsod.formats.label_studio import is_label_studio, parse_label_studio
 from mmwsod.formats.labels import PRESENT, BoxSet, ImageBoxes, TagSet
 from mmwsod.formats.options import ReadOptions
 from mmwsod.formats.tables.boxes import table_boxes
-from mmwsod.formats.tables.layout import find_table
-from mmwsod.formats.tables.rows import TABLE_SUFFIXES, Row, read_rows, record_rows
+from mmwsod.formats.tables.layout import Table, find_table
+from mmwsod.formats.tables.rows import TABLE_SUFFIXES, NamesImage, Row, read_rows, record_rows
 from mmwsod.formats.tables.tags import table_tags
 from mmwsod.formats.voc import is_voc, read_voc
 from mmwsod.formats.yolo import find_description, read_yolo
@@ -50,8 +51,7 @@ def read_truth(truth: str | Path) -> tuple[BoxSet, Path]:
     if (
         found := _read_boxes(path, read_json(path) if _is_json(path) else None, training=False)
     ) is None and _is_table(path):
-        folder = ImageFolder(path.parent)
-        boxes = table_boxes(find_table(path, read_rows(path, _DEFAULTS, folder.names_image), folder.names_image))
+        boxes = table_boxes(_table(path, None, ImageFolder(path.parent), _DEFAULTS))
         found = None if boxes is None else (boxes, path.parent)
     if not found:
         raise UserError(f"{truth} has no boxes in a known format: VOC, COCO, YOLO, CVAT, Label Studio or CSV.")
@@ -149,8 +149,22 @@ def _read_any_tags(path: Path, images: str | Path | None, options: ReadOptions) 
         )
         raise UserError(f"{path} is not in a format that mmwsod reads. {advice}")
     folder = ImageFolder(Path(images or path.parent))
-    rows = _json_rows(content, path) if _is_json(path) else read_rows(path, options, folder.names_image)
-    return table_tags(find_table(path, rows, folder.names_image), folder, options)
+    return table_tags(_table(path, content, folder, options), folder, options)
+
+
+def _table(path: Path, content: Any, folder: ImageFolder, options: ReadOptions) -> Table:
+    """Names with extensions show the layout by themselves, which saves listing a folder that may be huge."""
+
+    def read(names_image: NamesImage) -> Table:
+        rows = _json_rows(content, path) if _is_json(path) else read_rows(path, options, names_image)
+        return find_table(path, rows, names_image)
+
+    with suppress(UserError):
+        table = read(folder.names_image_file)
+        # An unknown heading might be an image that lacks its extension.
+        if table.has_image_heading() and table.rows and all(map(folder.names_image_file, table.column(0)[:100])):
+            return table
+    return read(folder.names_image)
 
 
 def _located(classes: list[str], names: list[str], tags: np.ndarray, root: Path, source: Path) -> TagSet:

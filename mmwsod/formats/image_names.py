@@ -14,6 +14,7 @@ from mmwsod.errors import UserError
 from mmwsod.formats.images import IMAGE_SUFFIXES, list_images
 
 FOLDER_JOINER = "__"  # Stands for "/" in the exports that have no folders.
+_DELIMITER = re.compile("[,;|\t]")
 
 
 def _split(name: str) -> tuple[list[str], str, str]:
@@ -103,11 +104,13 @@ class ImageFolder:
     def name_of(self, path: Path) -> str:
         return path.as_posix().removeprefix(self.root.as_posix().rstrip("/") + "/")
 
+    def names_image_file(self, cell: str) -> bool:
+        """Whether a table's cell names an image with its extension, whether or not that image is here."""
+        # A whole row, split at the wrong delimiter, might seem to.
+        return bool(_split(cell)[2]) and (not _DELIMITER.search(cell) or os.path.isfile(self.root / cell))
+
     def names_image(self, cell: str) -> bool:
-        """Whether a table's cell does, whether or not that image is here."""
-        if not cell or re.search("[,;|\t]", cell):  # Or a whole row, split wrongly, might seem to.
-            return bool(cell) and os.path.isfile(self.root / cell)
-        return bool(_split(cell)[2]) or self._index.knows(cell)
+        return self.names_image_file(cell) or (not _DELIMITER.search(cell) and self._index.knows(cell))
 
     def find(self, name: str) -> Path | None:
         if os.path.isfile(self.root / name):

@@ -181,7 +181,7 @@ def test_pseudo_boxes_are_weighted_by_their_share_of_the_best_score(shapes, retr
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"stages.4.name": "train"}, "Two stages are called 'train'"),
+        ({"stages.4.name": "mine"}, "Two stages are called 'mine'"),
         ({"stages.0.zoom": 1.5}, "zoom is 1.5"),
         ({"stages.1.boxes": 3}, "SelectStage in stages: .*'boxes'"),
         ({"stages": [dict(type="MineStage")]}, "needs a SelectStage"),

@@ -178,3 +178,8 @@ def test_any_mix_of_habits(photos, title, order, delimiter, quoting, ending, spe
         writer.writerows([*title, *([row[place] for place in order] for row in rows)])
     tags = read_tags(photos / "table.csv")
     assert {name: tags.classes_of(row) for row, name in enumerate(tags.names)} == EXPECTED
+
+
+def test_whole_names_need_no_listing_of_the_folder(read, monkeypatch):
+    monkeypatch.setattr("mmwsod.formats.image_names.list_images", None)
+    assert read("My tags\nimage,tags\n007.jpg,cat;dog\n") == {"007.jpg": ["cat", "dog"]}

@@ -94,6 +94,7 @@ class Run:
         self.cfg.s4od = {**(self.cfg.get("s4od") or {}), **settings}
 
     def copy_cfg(self) -> Config:
+        """To edit or to build from: mmdet's detectors write into the config that they are given."""
         # Unformatted, since mmengine prints the config again for every checkpoint, and yapf takes a second.
         return Config(self.cfg.to_dict(), format_python_code=False)
 

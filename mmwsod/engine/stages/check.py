@@ -84,7 +84,7 @@ class CheckStage(Stage):
         self, run: Run, weights: Path, places: np.ndarray
     ) -> tuple[np.ndarray, list[dict[int, np.ndarray]]]:
         """Each image's best score for each class, without its tags, and the class maps of those tags."""
-        model, items = revert_sync_batchnorm(MODELS.build(run.cfg.model)), self._items(run)
+        model, items = revert_sync_batchnorm(MODELS.build(run.copy_cfg().model)), self._items(run)
         model.load_state_dict(load_model(weights)[0])
         model.to(get_device()).eval()
         loader = run.copy_cfg().label_dataloader

@@ -44,7 +44,7 @@ class MemoryPicturesStage(Stage):
     def run(self, run: Run, interrupted: bool) -> None:
         if not (path := run.cfg.get("load_from")):
             raise UserError("MemoryPicturesStage needs a TrainStage before it, or a checkpoint in load_from.")
-        model = MODELS.build(run.cfg.model)
+        model = MODELS.build(run.copy_cfg().model)
         load_weights(model, load_model(path)[0], path, "the config's model")
         counts = model.memory.counts.clone()
         d_scores, r_scores = slot_scores(counts)

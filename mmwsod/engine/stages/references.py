@@ -45,7 +45,7 @@ def sample_references(tags: np.ndarray, count: int) -> list[int]:
 
 
 def build_miner(run: Run, max_rows: int) -> tuple[NegativeMiner, References]:
-    model, items = MODELS.build(run.cfg.model).to(get_device()).eval(), tagged_items(run)
+    model, items = MODELS.build(run.copy_cfg().model).to(get_device()).eval(), tagged_items(run)
     tags = np.stack([item["tags"] for item in items])
     if hasattr(model.score, "learn_words"):
 

@@ -35,6 +35,9 @@ class Table:
     def column(self, place: int) -> list[str]:
         return [cells[place] if place < len(cells) else "" for _, cells in self.rows]
 
+    def has_image_heading(self) -> bool:
+        return heading_key(self.header[0]) in _IMAGE_HEADINGS
+
     def places(self, keys: tuple[str, ...]) -> list[int]:
         """Those of the other columns that have one of these headings, in the order of ``keys``."""
         found = list(map(heading_key, self.header))

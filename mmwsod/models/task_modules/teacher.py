@@ -1,5 +1,6 @@
 """A fixed detector that finds and groups the boxes of unlabelled images."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,7 +44,7 @@ class Teacher:
                 f"The teacher {settings.teacher} has other classes than the data, or in another order."
             )
         with torch.random.fork_rng(devices=[]):  # The student's draws do not depend on when it is built.
-            self.detector = revert_sync_batchnorm(MODELS.build(ConfigDict(model)))
+            self.detector = revert_sync_batchnorm(MODELS.build(ConfigDict(copy.deepcopy(model))))
             self.net = (
                 SelectiveNet.from_file(settings.selective_net).to(device) if settings.selective_net else None
             )
