@@ -5,7 +5,6 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -13,7 +12,7 @@ from PIL import Image
 
 from mmwsod.errors import UserError
 from mmwsod.formats import stored_tags
-from mmwsod.formats.checks import Checks
+from mmwsod.formats.checks import USUAL_MIN_SCORE, Checks
 from mmwsod.formats.coco import read_boxes, to_coco
 from mmwsod.formats.cvat import cvat_files
 from mmwsod.formats.files import read_json, write_bytes
@@ -25,6 +24,7 @@ from mmwsod.formats.tables.boxes import csv_files
 from mmwsod.formats.voc import voc_files
 from mmwsod.formats.yolo import yolo_files
 from mmwsod.parallel import ordered_map
+from mmwsod.progress import say
 
 
 def _coco_files(found: BoxSet) -> dict[str, bytes]:
@@ -68,40 +68,22 @@ def export(
     path, out = Path(boxes, "boxes.json") if Path(boxes).is_dir() else Path(boxes), Path(os.path.abspath(out))
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"--out {out} is not an empty folder. Choose another.")
-    (files_of, image_folder, has_folders), found = FORMATS[format], read_boxes(path)
-    trained = _training_paths(path)
-    checks = Checks.read(path.with_name("model.pth")) if trained else None
-    thresholds = checks.thresholds if checks else found.thresholds
-    if min_score is None:
-        found = found.above(thresholds, keep_best=bool(trained))
-    else:
-        found = found.above(dict.fromkeys(found.classes, min_score))
-
+    (files_of, image_folder, has_folders), trained = FORMATS[format], _training_paths(path)
+    found = _kept_boxes(path, bool(trained), min_score)
     sources: list[Path] = []
-    if (copy_images and image_folder) or (image_folder and not all(image.shape for image in found.images)):
-        folder = ImageFolder(
-            Path(
-                images
-                or (found.image_folder if found.image_folder and found.image_folder.is_dir() else path.parent)
-            )
-        )
-        sources = [
-            _source(image, None if images else trained.get(image.name), folder, path) for image in found.images
-        ]
-        found.images = [
-            replace(image, shape=image_shape(source)) for image, source in zip(found.images, sources, strict=True)
-        ]
+    if image_folder and (copy_images or not all(image.shape for image in found.images)):
+        roots = (images, found.image_folder if found.image_folder and found.image_folder.is_dir() else path.parent)
+        folder, known = ImageFolder(Path(next(filter(None, roots)))), {} if images else trained
+        for image in found.images:
+            sources.append(_source(image, known.get(image.name), folder, path))
+            image.shape = image_shape(sources[-1])
     sources = sources if copy_images else []
     as_they_are = list(ordered_map(shows_alike_everywhere, sources))
     if image_folder:
-        wanted = [
-            Path(image.name).suffix if not sources else sources[at].suffix if as_they_are[at] else ".jpg"
-            for at, image in enumerate(found.images)
-        ]
-        found.images = [
-            replace(image, name=name)
-            for image, name in zip(found.images, _safe_names(found.names, wanted, has_folders), strict=True)
-        ]
+        copies = [source.suffix if same else ".jpg" for source, same in zip(sources, as_they_are, strict=True)]
+        names = _safe_names(found.names, copies or [Path(name).suffix for name in found.names], has_folders)
+        for image, name in zip(found.images, names, strict=True):
+            image.name = name
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=out.parent) as temporary:  # So that the export is whole or not there.
@@ -114,6 +96,17 @@ def export(
         for part in root.iterdir():
             part.rename(out / part.name)
     return found
+
+
+def _kept_boxes(path: Path, is_runs_own: bool, min_score: float | None) -> BoxSet:
+    found = read_boxes(path)
+    if min_score is None and is_runs_own:
+        checks = Checks.read(path.with_name("model.pth"))
+        return found.above(checks.thresholds if checks else {}, keep_best=True)
+    if min_score is None and not found.thresholds:
+        say(f"{path} has no thresholds, so boxes from a score of {USUAL_MIN_SCORE} are kept. See --min-score.")
+        min_score = USUAL_MIN_SCORE
+    return found.above(found.thresholds if min_score is None else dict.fromkeys(found.classes, min_score))
 
 
 def _training_paths(boxes: Path) -> dict[str, Path]:

@@ -12,7 +12,7 @@ RESULTS = CONFIG, MODEL, BOXES, REPORT, STAGE_RECORDS, checks.FILE_NAME
 
 def min_score(cfg: Config) -> float:
     """The lowest score worth showing. Each head has its own scale."""
-    return cfg.get("test_min_score", 0.15)
+    return cfg.get("test_min_score", checks.USUAL_MIN_SCORE)
 
 
 def config_text(cfg: Config) -> str:

@@ -8,17 +8,20 @@ from mmwsod.formats.cache import file_digest
 from mmwsod.formats.files import check_version, read_json, write_json
 
 FILE_NAME = "checks.json"
+USUAL_MIN_SCORE = 0.15  # For a model that has no thresholds, and whose config names none.
 _VERSION_KEY, _VERSION = "mmwsod_checks", 1
 
 
 @dataclass
 class Checks:
-    """Attributes:
-    thresholds: By class.
-    counts: By class, the images that were rightly flagged, wrongly flagged and missed.
-    images: How many images those are over.
-    held_out: Whether they are a draft detector's on images that it never saw, or the final one's on its own.
-    class_maps: A few of each class: ``label``, the image's ``name``, and ``rows`` of numbers up to 99.
+    """What ``CheckStage`` found.
+
+    Attributes:
+        thresholds: By class.
+        counts: By class, the images that were rightly flagged, wrongly flagged and missed.
+        images: How many images those are over.
+        held_out: Whether they are a draft's on images that it never saw, or the final detector's on its own.
+        class_maps: A few of each class: ``label``, the image's ``name``, and ``rows`` of numbers up to 99.
     """
 
     thresholds: dict[str, float]

@@ -16,6 +16,7 @@ from mmwsod import UserError
 from mmwsod.apis.annotate import annotate
 from mmwsod.apis.audit import audit
 from mmwsod.apis.evaluate import evaluate
+from mmwsod.apis.export import export
 from mmwsod.apis.fit import fit
 from mmwsod.cli import main
 from mmwsod.datasets import PackWeakInputs, PseudoBoxDataset
@@ -67,6 +68,7 @@ def test_each_tag_gets_its_objects_box(recipe, options, lowest, scenes, tmp_path
         np.flatnonzero(row > 0).tolist() for row in tags.tags
     ]
     assert evaluate(tmp_path / "boxes.json", scenes / "truth.json").mean_corloc >= lowest
+    assert np.array_equal(export(tmp_path / "boxes.json", "yolo", tmp_path / "out").tags(), tags.tags)
     for annotation in json.loads((tmp_path / "boxes.json").read_text())["annotations"]:
         assert (
             tags.tags[tags.names.index(annotation["nearest_negative"]["file_name"]), annotation["category_id"] - 1]

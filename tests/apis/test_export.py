@@ -165,3 +165,9 @@ def test_a_runs_own_boxes_use_its_thresholds_and_keep_each_tag(finished_run, tmp
             before.shares_of_best() == 1
         )
         assert np.array_equal(image.boxes, before.boxes[wanted])
+
+
+def test_faint_boxes_stay_out_even_if_the_file_has_no_thresholds(tmp_path):
+    rows = [[0, 0, 5, 5, 0, score, 0] for score in (0.2, 0.1)]
+    write_boxes(tmp_path / "found.json", BoxSet(["cat"], [ImageBoxes.from_rows("a.jpg", rows)]))
+    assert mmwsod.export(tmp_path / "found.json", "csv", tmp_path / "out").images[0].scores.tolist() == [0.2]

@@ -76,7 +76,8 @@ class AnnotateStage(Stage):
                 [*one.boxes[pick], one.label, one.scores[pick], 0] for one, pick in zip(its, picks, strict=False)
             ]
             images.append(ImageBoxes.from_rows(item["file_name"], rows, (item["height"], item["width"])))
-        boxes = BoxSet(list(run.classes()), images)
+        lowest = float(np.floor(min(image.scores.min(initial=0) for image in images)))  # So that all are exported.
+        boxes = BoxSet(list(run.classes()), images, dict.fromkeys(run.classes(), lowest))
         write_json(self.outputs(run)[0], _with_evidence(to_coco(boxes), lists, references, items))
         if run.cfg.get("label_evaluator"):
             log_scores(run.cfg.label_evaluator, boxes)
