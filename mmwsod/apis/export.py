@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from PIL import Image
 
@@ -28,7 +29,7 @@ from mmwsod.progress import say
 
 
 def _coco_files(found: BoxSet) -> dict[str, bytes]:
-    coco = to_coco(found) | dict(info=dict(description="Model-labelled by mmwsod"), licenses=[])
+    coco: dict[str, Any] = to_coco(found) | dict(info=dict(description="Model-labelled by mmwsod"), licenses=[])
     for annotation in coco["annotations"]:  # Some readers expect the key.
         annotation["segmentation"] = []
     return {"annotations/instances_default.json": json.dumps(coco).encode()}
