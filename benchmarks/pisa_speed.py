@@ -14,11 +14,11 @@ from typing import Any
 
 import torch
 from mmengine import Config, init_default_scope
-from mmengine.device import get_device
 from mmengine.structures import InstanceData
 
 import mmwsod
 from mmwsod.compat.missing_extension import standing_in
+from mmwsod.device import current_device
 
 # isort: split
 from mmdet.models.losses import isr_p
@@ -26,7 +26,7 @@ from mmdet.models.task_modules import ScoreHLRSampler
 from mmdet.registry import MODELS
 from mmdet.structures.bbox import bbox2roi
 
-DEVICE, PROPOSALS, CLASSES = torch.device(get_device()), 1000, 80
+DEVICE, PROPOSALS, CLASSES = current_device(), 1000, 80
 
 
 def random_image(num_objects: int) -> tuple[InstanceData, InstanceData]:

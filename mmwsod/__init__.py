@@ -29,7 +29,10 @@ _REGISTRY_PACKAGES = {
     "RUNNERS": ("engine",),
 }
 _EXPORTING_PACKAGES = ("proposals", "datasets", "models", "evaluation", "engine")
-_API = ("Inferencer", "annotate", "audit", "detect", "evaluate", "export", "fit", "inspect", "propose", "retrieve")
+_API = (
+    *("Inferencer", "annotate", "audit", "cache", "detect", "evaluate", "export", "fit", "inspect", "propose"),
+    *("retrieve", "zoo"),
+)
 _ALIASES = {
     "default": "cmil-retrain_dinov2-s_voc07",
     "large": "cmil-retrain_dinov2-b_voc07",
@@ -37,13 +40,18 @@ _ALIASES = {
 }
 
 
+def shipped_root() -> Path:
+    """The folder that holds ``configs`` and ``weights``: the installed package, or a checkout."""
+    package = Path(__file__).parent
+    return package if (package / "configs").is_dir() else package.parent
+
+
 def config_path(name: str) -> str:
     """The path of a shipped config, from its alias, name or path below ``configs/``; ``.py`` is optional.
 
     For inheritance: ``_base_ = [__import__('mmwsod').config_path('cmil_r50_voc07')]``.
     """
-    package = Path(__file__).parent
-    root = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    root = shipped_root() / "configs"
     file_name = _ALIASES.get(name, name).removesuffix(".py") + ".py"
     recipes = sorted(root.glob("[!_]*/*.py"))
     for path in [root / file_name, *(recipe for recipe in recipes if recipe.name == file_name)]:
@@ -74,6 +82,8 @@ def __getattr__(name: str) -> Any:
     """Resolve ``mmwsod.fit`` and the like, and ``type='mmwsod.X'`` for registered classes."""
     if name in _API:
         return getattr(import_module(f"mmwsod.apis.{name.lower()}"), name)
+    if name == "set_device":
+        return import_module("mmwsod.device").set_device
     if name[:1].isupper():
         compat.check_stack()
         for package in _EXPORTING_PACKAGES:

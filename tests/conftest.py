@@ -79,7 +79,7 @@ def tiny_sam(tmp_path_factory):
         hidden_size=8,
         embed_dim_per_stage=[8, 16, 32, 64],
         blocks_per_stage=[1, 1, 2, 1],
-        num_attention_heads_per_stage=[1, 1, 1, 1],
+        num_attention_heads_per_stage=[1, 2, 4, 8],
         global_attention_blocks=[3],
     )
     config = transformers.Sam2Config(
@@ -98,6 +98,8 @@ def tiny_sam(tmp_path_factory):
         for weight in model.parameters():  # As initialised, every logit is nearly 0.
             if weight.ndim > 1:
                 torch.nn.init.normal_(weight, std=1.5 * weight[0].numel() ** -0.5)
+    # They are one matrix in the published weights.
+    model.prompt_encoder.shared_embedding.load_state_dict(model.shared_image_embedding.state_dict())
     model.save_pretrained(folder)
     return folder
 

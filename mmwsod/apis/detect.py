@@ -9,11 +9,12 @@ import torch
 from mmdet.registry import MODELS
 from mmengine import DefaultScope
 from mmengine.dataset import Compose, pseudo_collate
-from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 
 from mmwsod.apis.configs import load_config, use_tta
+from mmwsod.apis.zoo import zoo
 from mmwsod.datasets.pipelines import find_steps, prediction_pipeline
+from mmwsod.device import current_device, frozen_batch_size
 from mmwsod.engine import run_folder
 from mmwsod.errors import UserError
 from mmwsod.evaluation.metrics import predicted_boxes
@@ -21,10 +22,10 @@ from mmwsod.formats.checks import Checks
 from mmwsod.formats.coco import BOXES_KEY, write_boxes
 from mmwsod.formats.files import refuse_foreign_json
 from mmwsod.formats.images import expand_images, read_image, short_names, skip_unreadable
-from mmwsod.formats.labels import BoxSet
+from mmwsod.formats.labels import BoxSet, ImageBoxes
 from mmwsod.memory import reuse_freed_memory
 from mmwsod.models.weights import load_model, load_weights
-from mmwsod.parallel import ordered_map
+from mmwsod.parallel import alike_batches, model_map, ordered_map
 from mmwsod.progress import progress_bar
 from mmwsod.visualization.boxes import draw_boxes, is_our_picture, save_picture
 
@@ -33,7 +34,7 @@ class Detector:
     """A trained model that works from pixels and makes its own proposals.
 
     Args:
-        model: A run folder, or a config if ``checkpoint`` is given.
+        model: A run folder, the name of a zoo model, or a config if ``checkpoint`` is given.
         checkpoint: The weights. By default, the run folder's ``model.pth``.
         tta: Average over the views of the config's ``tta_pipeline``.
         cfg_options: Settings to override, such as ``{'model.test_cfg.score_thr': 0.1}``.
@@ -66,24 +67,42 @@ class Detector:
             self.pipeline = Compose(pipeline)
             self.model = revert_sync_batchnorm(MODELS.build(cfg.model))
         load_weights(self.model.module if tta else self.model, state, weights, config)
-        self.model.to(get_device()).eval()
+        self.device = current_device()
+        self.batch_size = 1 if tta else frozen_batch_size(self.device)
+        self.model.to(self.device).eval()
 
     def __call__(self, images: list[Path], names: list[str], progress: bool = True) -> BoxSet:
         """Detect in the image files, and list the results under ``names``."""
         items = (dict(img_path=str(image), img_id=index) for index, image in enumerate(images))
-        found = []
-        with progress_bar("detect", len(images), shown=progress) as bar, torch.no_grad():
-            for name, packed in zip(names, ordered_map(self.pipeline, items), strict=True):
-                (sample,) = self.model.test_step(pseudo_collate([packed]))
-                found.append(predicted_boxes(sample.to_dict() | dict(file_name=name)))
-                bar.update()
-        return BoxSet(self.classes, found, self.thresholds)
+        packed = enumerate(ordered_map(self.pipeline, items))
+        # Of one shape, so that no image is padded, and its boxes do not depend on its company.
+        batches = alike_batches(packed, lambda job: getattr(job[1]["inputs"], "shape", None), self.batch_size)
+
+        @torch.no_grad()
+        def predict(batch: list[tuple[int, Any]]) -> dict[int, ImageBoxes]:
+            samples = self.model.test_step(pseudo_collate([one for _, one in batch]))
+            return {
+                index: predicted_boxes(sample.to_dict() | dict(file_name=names[index]))
+                for (index, _), sample in zip(batch, samples, strict=True)
+            }
+
+        found: dict[int, ImageBoxes] = {}
+        with progress_bar("detect", len(images), shown=progress) as bar:
+            for some in model_map(predict, batches, self.device) if len(images) > 1 else map(predict, batches):
+                found |= some
+                bar.update(len(some))
+        return BoxSet(self.classes, [found[index] for index in range(len(images))], self.thresholds)
 
 
 def _model_files(model: Path, checkpoint: str | Path | None) -> tuple[Path, Path]:
+    if not (model / run_folder.CONFIG).is_file() and (shipped := zoo().get(str(model))):
+        return shipped.config, Path(checkpoint or shipped.weights)
     if not model.is_dir():
         if checkpoint is None:
-            raise UserError(f"{model} is not a run folder. With a config, give the weights by --checkpoint.")
+            raise UserError(
+                f"{model} is not a run folder, or one of the zoo's {', '.join(zoo())}. "
+                "With a config, give the weights by --checkpoint."
+            )
         return model, Path(checkpoint)
     files = model / run_folder.CONFIG, Path(checkpoint or model / run_folder.MODEL)
     for file in files:

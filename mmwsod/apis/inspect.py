@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from mmwsod.formats.data import read_tags
-from mmwsod.formats.images import unreadable_images
+from mmwsod.formats.images import looks_whole, unreadable_images
 from mmwsod.formats.labels import UNKNOWN, TagSet
 from mmwsod.formats.options import ReadOptions
 from mmwsod.inspection.doubts import copy_doubts, count_doubts, name_doubts, tag_doubts
 from mmwsod.inspection.estimate import estimate
+
+_ALWAYS_DECODED = 1000
 
 
 def inspect(data: str | Path, images: str | Path | None = None, **reading: Any) -> dict[str, Any]:
@@ -21,7 +23,9 @@ def inspect(data: str | Path, images: str | Path | None = None, **reading: Any) 
     """
     options = ReadOptions(**reading)
     tags = read_tags(data, images, replace(options, skip_missing=True))
-    faults = unreadable_images(tags.paths)
+    faults = unreadable_images(
+        [path for row, path in enumerate(tags.paths) if row < _ALWAYS_DECODED or not looks_whole(path)]
+    )
     tags = tags.without(faults)
     found: dict[str, Any] = dict(
         classes=tags.classes, images={name: tags.classes_of(row) for row, name in enumerate(tags.names)}

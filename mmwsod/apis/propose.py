@@ -15,7 +15,6 @@ from mmwsod.formats.images import expand_images, image_shape, short_names, skip_
 from mmwsod.formats.proposal_files import WRITABLE_SUFFIXES, write_proposals
 from mmwsod.progress import progress_bar
 from mmwsod.proposals import MaskProposals, SelectiveSearch
-from mmwsod.proposals.sources import propose_all
 
 METHODS = {"selective-search": SelectiveSearch, "masks": MaskProposals}
 
@@ -52,11 +51,12 @@ def propose(
     objects = (
         None if truth is None else truth_for([path.as_posix() for path in paths], read_truth(truth)[0], truth)
     )
-    source, boxes = METHODS[method](**settings), []
-    with progress_bar("proposals", len(paths)) as bar:
-        for rows in propose_all([(source, path, position) for position, path in enumerate(paths)]):
-            boxes.append(rows)
+    source = METHODS[method](**settings)
+    missing = [(path, position) for position, path in enumerate(paths) if not source.is_ready(path)]
+    with progress_bar("proposals", len(paths), done=len(paths) - len(missing)) as bar:
+        for _ in source.prepare(missing):
             bar.update()
+    boxes = list(map(source, paths))
     if out is not None:
         write_proposals(Path(out), paths, names, shapes, boxes)
     return Proposals(dict(zip(names, boxes, strict=True)), proposal_recall(boxes, objects) if objects else {})

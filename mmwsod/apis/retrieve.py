@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine import DefaultScope
-from mmengine.device import get_device
 from torch import Tensor
 from torch.nn import functional
 
 from mmwsod.apis.configs import load_config
+from mmwsod.device import current_device
 from mmwsod.engine.stages.features import features_folder, frozen_backbone
 from mmwsod.errors import UserError
-from mmwsod.formats.cache import cache_entry
+from mmwsod.formats.cache import cache_entry, is_cached
 from mmwsod.formats.coco import to_coco
 from mmwsod.formats.data import read_tags
 from mmwsod.formats.files import atomic_path, refuse_foreign_json, write_json
@@ -133,7 +133,7 @@ def _embed(model: Any, paths: Sequence[Path], label: str) -> Iterator[Tensor]:
 
     def embed(batch: Sequence[Path]) -> Tensor:
         files = {path: cache_entry(folder, path, ".npy") for path in batch}
-        if missing := [path for path, file in files.items() if not file.is_file()]:
+        if missing := [path for path, file in files.items() if not is_cached(file)]:
             levels = backbone(
                 [resize_image(read_image(path, _SIDE), (_SIDE, _SIDE))[..., ::-1].copy() for path in missing]
             )
@@ -143,11 +143,11 @@ def _embed(model: Any, paths: Sequence[Path], label: str) -> Iterator[Tensor]:
                     np.save(temporary, vector)
         return torch.from_numpy(np.stack([np.load(file) for file in files.values()])).float()
 
-    size = _BATCH if get_device() == "cpu" else 8 * _BATCH
+    size = _BATCH if (device := current_device()).type == "cpu" else 8 * _BATCH
     with progress_bar(label, len(paths)) as bar:
-        for vectors in model_map(embed, (paths[at : at + size] for at in range(0, len(paths), size))):
+        for vectors in model_map(embed, (paths[at : at + size] for at in range(0, len(paths), size)), device):
             bar.update(len(vectors))
-            yield vectors.to(get_device())
+            yield vectors.to(device)
 
 
 def _write(path: Path, found: Retrieved) -> None:

@@ -9,12 +9,13 @@ from typing import Any
 from mmdet.engine.hooks.utils import trigger_visualization_hook
 from mmdet.registry import RUNNERS
 from mmengine import Config, ConfigDict
-from mmengine.device import get_device
 from mmengine.runner import Runner
 
 from mmwsod.apis.configs import load_config, use_tta
+from mmwsod.apis.zoo import zoo
 from mmwsod.compat.cpu_ranks import join_cpu_ranks
 from mmwsod.datasets.pipelines import type_name
+from mmwsod.device import current_device
 from mmwsod.engine import run_folder
 from mmwsod.errors import UserError
 from mmwsod.formats.files import write_json
@@ -34,7 +35,7 @@ def train(
     """Train a config. ``resume`` is a checkpoint, or ``'auto'`` for the latest one."""
     cfg = _prepare(config, work_dir, cfg_options, launcher)
     if amp:
-        if get_device() == "cpu":
+        if current_device().type == "cpu":
             raise UserError("--amp needs a GPU. On a CPU, frozen backbones use bfloat16 wherever it is faster.")
         cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
     if auto_scale_lr:
@@ -61,7 +62,9 @@ def test(
     """Test a checkpoint and return the metrics. ``out`` is mmdet's ``.pkl``, or ``.json`` for a boxes file."""
     cfg = _prepare(config, work_dir, cfg_options, launcher)
     if "://" not in str(checkpoint) and not Path(checkpoint).is_file():
-        raise UserError(f"The checkpoint {checkpoint} does not exist.")
+        if str(checkpoint) not in (models := zoo()):
+            raise UserError(f"The checkpoint {checkpoint} does not exist.")
+        checkpoint = models[str(checkpoint)].weights
     cfg.update(load_from=str(checkpoint), resume=False)
     if show or show_dir:
         cfg = trigger_visualization_hook(cfg, ConfigDict(show=show, show_dir=show_dir, wait_time=wait_time))

@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+import mmwsod
 from mmwsod.cli.parser import build_parser
 from mmwsod.compat import BrokenStackError, check_stack
 from mmwsod.errors import UserError
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments.pop("needs_stack", True):
             check_stack()
+        if "device" in arguments:
+            mmwsod.set_device(arguments.pop("device"))
         command(**arguments)
     except BrokenPipeError:  # As with `| head`.
         return 1

@@ -6,6 +6,7 @@ from collections import Counter
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from mmwsod import shipped_root
 from mmwsod.errors import UserError
 
 if TYPE_CHECKING:
@@ -145,6 +146,30 @@ def test(local_rank: int = 0, **arguments: Any) -> None:
 
     os.environ.setdefault("LOCAL_RANK", str(local_rank))
     runs.test(**arguments)
+
+
+def zoo() -> None:
+    """List the trained models that ship with mmwsod."""
+    from mmwsod.apis import zoo as api
+
+    for name, model in api.zoo().items():
+        figures = ", ".join(f"{measure} {value}" for measure, value in model.metrics.items())
+        print(f"{name}\n    {model.config.stem}, trained on {model.training_data}: {figures}")
+    print(f"Try: mmwsod detect voc07 photo.jpg --draw out\nTerms: {shipped_root() / 'weights' / 'README.md'}")
+
+
+def cache(**arguments: Any) -> None:
+    """List, cap or clear the cache of features and proposals."""
+    from mmwsod.apis import cache as api
+
+    found = api.cache(**arguments)
+    rows = [
+        (part.name, str(part.entries), f"{part.gigabytes:.2f}", f"{part.last_used:%Y-%m-%d %H:%M}")
+        for part in found.parts
+    ]
+    _print_table([("kind and settings", "entries", "GB", "last used"), *rows])
+    cap = "no cap" if found.max_gb is None else f"a cap of {found.max_gb:g} GB"
+    print(f"{sum(part.gigabytes for part in found.parts):.2f} GB in {found.folder}, with {cap}")
 
 
 def _percent(share: float) -> str:

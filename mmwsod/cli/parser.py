@@ -28,30 +28,38 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"mmwsod {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(command: Callable[..., None], configurable: bool = False) -> argparse.ArgumentParser:
+    def add(
+        command: Callable[..., None], configurable: bool = False, runs_models: bool = False
+    ) -> argparse.ArgumentParser:
         about = command.__doc__
         sub = subparsers.add_parser(
             command.__name__, help=about, description=about, argument_default=argparse.SUPPRESS
         )
         sub.set_defaults(command=command)
+        if configurable or runs_models:
+            sub.add_argument("--device", help="cpu, cuda, or such as cuda:1 (default: a GPU, if any)")
         if configurable:
             sub.add_argument(
                 "--cfg-options", nargs="+", action=_ConfigOptions, metavar="KEY=VALUE", help="override the config"
             )
         return sub
 
-    add(commands.demo).add_argument("--out", metavar="RUN", help="the run folder (default: mmwsod-demo)")
+    add(commands.demo, runs_models=True).add_argument(
+        "--out", metavar="RUN", help="the run folder (default: mmwsod-demo)"
+    )
     _inspect_arguments(add(commands.inspect))
     _fit_arguments(add(commands.fit, configurable=True))
     _detect_arguments(add(commands.detect, configurable=True))
     _evaluate_arguments(add(commands.evaluate))
     _export_arguments(add(commands.export))
-    _propose_arguments(add(commands.propose))
+    _propose_arguments(add(commands.propose, runs_models=True))
     _tags_command_arguments(add(commands.annotate, configurable=True), "FILE.json", "the boxes file")
     _tags_command_arguments(add(commands.audit, configurable=True), "DIR", "where the lists and pictures go")
-    _retrieve_arguments(add(commands.retrieve))
+    _retrieve_arguments(add(commands.retrieve, runs_models=True))
     _train_arguments(add(commands.train, configurable=True))
     _test_arguments(add(commands.test, configurable=True))
+    add(commands.zoo).set_defaults(needs_stack=False)
+    _cache_arguments(add(commands.cache))
     return parser
 
 
@@ -95,7 +103,7 @@ def _fit_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _detect_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run folder, or a config with --checkpoint")
+    parser.add_argument("model", metavar="MODEL", help="a run folder, a zoo model, or a config with --checkpoint")
     parser.add_argument("images", metavar="IMAGES", nargs="+", help="image files and folders")
     parser.add_argument("--checkpoint", metavar="FILE", help="the weights")
     parser.add_argument("--out", metavar="FILE.json", help="write a boxes file (without it, boxes are printed)")
@@ -140,6 +148,12 @@ def _retrieve_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", metavar="NAME", help="the config whose frozen backbone compares the images")
 
 
+def _cache_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(needs_stack=False)
+    parser.add_argument("--max-gb", type=float, help="from now on, keep the cache below this; inf lifts the cap")
+    parser.add_argument("--clear", action="store_true", help="delete every entry")
+
+
 def _runner_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a path, or a shipped config's name")
     parser.add_argument("--work-dir", help="where results go (default: work_dirs/<config name>)")
@@ -158,7 +172,7 @@ def _train_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _test_arguments(parser: argparse.ArgumentParser) -> None:
     _runner_arguments(parser)
-    parser.add_argument("checkpoint", metavar="CHECKPOINT")
+    parser.add_argument("checkpoint", metavar="CHECKPOINT", help="a file, or the name of a zoo model")
     parser.add_argument("--out", help="save predictions: a .pkl as in mmdet, or a .json boxes file")
     parser.add_argument("--show", action="store_true", help="show the results in a window")
     parser.add_argument("--show-dir", help="save pictures in this folder of the log folder")

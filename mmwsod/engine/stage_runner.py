@@ -1,6 +1,7 @@
 """The runner that takes a config through its ``stages``."""
 
 import inspect
+import time
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,17 @@ from mmdet.registry import RUNNERS
 from mmengine import Config, DefaultScope, dist
 
 from mmwsod.compat.cpu_ranks import join_cpu_ranks
+from mmwsod.device import current_device
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import STAGES, BaseStage, CacheStage, NestingStage, Run, Stage
 from mmwsod.errors import UserError
 from mmwsod.formats.cache import settings_digest, with_file_digests
+from mmwsod.formats.cache_space import make_room
 from mmwsod.formats.files import read_json, write_json
 from mmwsod.memory import reuse_freed_memory
 from mmwsod.progress import progress_bar, say
+
+_CLOCK_SLACK = 2  # Seconds. File systems round times.
 
 
 @RUNNERS.register_module()
@@ -42,25 +47,30 @@ class StageRunner:
             stages = [stage for stage in self.stages if stage.applies(run)]
             for stage in stages:
                 stage.declare(run)
+            caching = [stage for stage in stages if isinstance(stage, CacheStage)]
             for number, stage in enumerate(stages, 1):
                 place = f"{self.outer_label}:" if self.outer_label else f"[{number}/{len(stages)}]"
                 run.label = f"{place} {stage.name}"
+                if caching and stage is caching[0]:  # Not sooner, since a stage before may choose the resolution.
+                    _check_room(caching, run)
                 self._take(stage, run)
 
     def test(self) -> dict[str, Any]:
         """Test the checkpoint ``load_from``, after filling the caches for the test set."""
         with DefaultScope.overwrite_default_scope(self.cfg.get("default_scope", "mmdet")):
             run = self._start("test_dataloader")
-            for stage in self.stages:
-                if isinstance(stage, CacheStage) and stage.applies(run):
-                    run.label = stage.name
-                    self._take(stage, run)
+            caching = [stage for stage in self.stages if isinstance(stage, CacheStage) and stage.applies(run)]
+            _check_room(caching, run)
+            for stage in caching:
+                run.label = stage.name
+                self._take(stage, run)
             run.label = "test"
             return run.build_runner(run.cfg, "test", self.work_dir).test()
 
     def _start(self, *loaders: str) -> Run:
         cfg = Config(self.cfg.to_dict())
         reuse_freed_memory()
+        current_device()  # Settles mmengine's choice.
         join_cpu_ranks(cfg)
         if cfg.get("launcher", "none") != "none" and not dist.is_distributed():
             dist.init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
@@ -109,6 +119,13 @@ def _build_stage(type: str, **arguments: Any) -> BaseStage:
     except TypeError as error:
         raise UserError(f"{type} in stages: {error}.") from None
     return stage(**arguments)
+
+
+def _check_room(stages: list[CacheStage], run: Run) -> None:
+    started = time.time() - _CLOCK_SLACK  # Counting what is missing marks the rest as used.
+    if needed := sum(stage.bytes_needed(run) for stage in stages):
+        make_room(needed, started)
+    dist.barrier()
 
 
 def _fill_cache(stage: CacheStage, run: Run) -> None:

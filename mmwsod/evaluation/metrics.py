@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from mmdet.evaluation import VOCMetric
 from mmdet.registry import METRICS
+from mmengine import print_log
 from mmengine.evaluator import BaseMetric
 
-from mmwsod.evaluation.scores import align, corloc
+from mmwsod.evaluation.scores import align, corloc, voc_ap
 from mmwsod.formats.coco import write_boxes
 from mmwsod.formats.data import read_truth
 from mmwsod.formats.labels import BoxSet, ImageBoxes
@@ -75,15 +76,45 @@ class CorLocMetric(_BoxSetMetric):
 
 @METRICS.register_module()
 class ContinuousVOCMetric(VOCMetric):
-    """mmdet's ``VOCMetric`` for continuous boxes. The stock one takes x2 and y2 for the last pixel inside."""
+    """mmdet's ``VOCMetric`` for continuous boxes. The stock one takes x2 and y2 for the last pixel inside.
+
+    It is also several times as fast, unless it is asked for ``scale_ranges`` or for recall.
+    """
+
+    def _is_plain(self) -> bool:
+        return self.metric == "mAP" and self.scale_ranges is None
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
-        inclusive = []
         for sample in data_samples:
-            boxes = sample["pred_instances"]["bboxes"].clone()
-            boxes[:, 2:] -= 1
-            inclusive.append(sample | dict(pred_instances=sample["pred_instances"] | dict(bboxes=boxes)))
-        super().process(data_batch, inclusive)
+            if self._is_plain():
+                self.results.append(
+                    (predicted_boxes(dict(file_name="-", ori_shape=None) | sample), _true_boxes(sample))
+                )
+            else:
+                boxes = sample["pred_instances"]["bboxes"].clone()
+                boxes[:, 2:] -= 1
+                inclusive = sample["pred_instances"] | dict(bboxes=boxes)
+                super().process(data_batch, [sample | dict(pred_instances=inclusive)])
+
+    def compute_metrics(self, results: list[Any]) -> dict[str, float]:
+        if not self._is_plain():
+            return super().compute_metrics(results)
+        classes, means = list(self.dataset_meta["classes"]), {}
+        found, truth = (BoxSet(classes, list(images)) for images in zip(*results, strict=True))
+        for iou in self.iou_thrs:
+            per_class = voc_ap(found, truth, iou, self.eval_mode == "11points")
+            listed = ", ".join(f"{name} {ap:.3f}" for name, ap in per_class.items())
+            print_log(f"AP at IoU {iou}: {listed}", "current")
+            means[f"AP{int(iou * 100):02d}"] = fmean(per_class.values() or [0])
+        return {"mAP": fmean(means.values()), **{name: round(value, 3) for name, value in means.items()}}
+
+
+def _true_boxes(sample: Mapping[str, Any]) -> ImageBoxes:
+    """From ``VOCDataset``'s inclusive boxes."""
+    parts = sample["gt_instances"], sample["ignored_instances"]
+    boxes, labels = (np.concatenate([part[key].cpu().numpy() for part in parts]) for key in ("bboxes", "labels"))
+    ignored = np.arange(len(labels)) >= len(parts[0]["labels"])
+    return ImageBoxes("", boxes + np.array([0.0, 0, 1, 1]), labels, np.full(len(labels), np.nan), ignored)
 
 
 @METRICS.register_module()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,25 @@ from mmwsod.errors import UserError
 from mmwsod.formats.image_names import NameIndex
 from mmwsod.formats.labels import BoxSet, ImageBoxes
 
+_SIDES: tuple[Literal["left"], Literal["right"]] = "left", "right"
+
+
+def _shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    return sides.clip(0).prod(-1)
+
+
+def _iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    shared, areas = _shared(first, second), [(one[..., 2:] - one[..., :2]).prod(-1) for one in (first, second)]
+    return shared / np.maximum(areas[0] + areas[1] - shared, 1e-12)
+
 
 def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    corners = np.maximum(first[:, None, :2], second[:, :2]), np.minimum(first[:, None, 2:], second[:, 2:])
-    return (corners[1] - corners[0]).clip(0).prod(2)
+    return _shared(first[:, None], second)
 
 
 def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    shared = shared_areas(first, second)
-    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (first, second)]
-    return shared / np.maximum(areas[0][:, None] + areas[1] - shared, 1e-12)
+    return _iou(first[:, None], second)
 
 
 def truth_for(names: Sequence[str], truth: BoxSet, source: str | Path) -> list[ImageBoxes]:
@@ -50,12 +59,39 @@ def align(found: BoxSet, truth: BoxSet, source: str | Path) -> tuple[BoxSet, Box
     return BoxSet(classes, images), BoxSet(classes, truth_for(found.names, truth, source))
 
 
-def _best_matches(found: ImageBoxes, truth: ImageBoxes) -> tuple[np.ndarray, np.ndarray]:
-    """For each found box, its best IoU with an object of its class, and that object's index."""
-    if not len(truth.boxes):
-        return np.zeros(len(found.boxes)), np.zeros(len(found.boxes), np.int64)
-    overlaps = pairwise_iou(found.boxes, truth.boxes) * (found.labels[:, None] == truth.labels)
-    return overlaps.max(1), overlaps.argmax(1)
+class _Rows(NamedTuple):
+    """All the boxes of a set. Those of one image and class have the same ``groups``."""
+
+    boxes: np.ndarray
+    labels: np.ndarray
+    scores: np.ndarray
+    ignored: np.ndarray
+    groups: np.ndarray
+
+    @classmethod
+    def of(cls, whole: BoxSet) -> "_Rows":
+        columns = ((image.boxes, image.labels, image.scores, image.ignored) for image in whole.images)
+        boxes, labels, scores, ignored = map(np.concatenate, zip(*columns, strict=True))
+        images = np.repeat(np.arange(len(whole.images)), [len(image.labels) for image in whole.images])
+        return cls(boxes, labels, scores, ignored, images * len(whole.classes) + labels)
+
+
+def _firsts(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The place of each group's largest value. Of equal ones, the first."""
+    order = np.lexsort((-values, groups))
+    return order[np.diff(groups[order], prepend=-1) != 0]
+
+
+def _best_matches(found: _Rows, truth: _Rows) -> tuple[np.ndarray, np.ndarray]:
+    """For each found box, its best IoU with an object of its image and class, and that object's row, or -1."""
+    order = np.argsort(truth.groups, kind="stable")
+    starts, ends = (np.searchsorted(truth.groups[order], found.groups, side) for side in _SIDES)
+    rows = np.repeat(np.arange(len(starts)), ends - starts)
+    objects = order[np.arange(len(rows)) + (ends - (ends - starts).cumsum())[rows]]
+    best = _firsts(rows, paired := _iou(found.boxes[rows], truth.boxes[objects]))
+    overlaps, matches = np.zeros(len(starts)), np.full(len(starts), -1)
+    overlaps[rows[best]], matches[rows[best]] = paired[best], objects[best]
+    return overlaps, matches
 
 
 def average_precision(hits: np.ndarray, num_objects: int, eleven_points: bool = True) -> float:
@@ -78,22 +114,15 @@ class Outcomes(NamedTuple):
 
 def outcomes(found: BoxSet, truth: BoxSet, iou: float = 0.5) -> Outcomes:
     """On aligned sets. An ignored box, or a match with an ignored object, counts neither way."""
-    ignored = np.concatenate([*(image.ignored for image in truth.images), [False]])
-    true_labels = np.concatenate([image.labels for image in truth.images])
-    starts = np.cumsum([0, *(len(image.boxes) for image in truth.images)])
-    matches = map(_best_matches, found.images, truth.images)
-    # Each box's object, numbered over the whole set, or -1.
-    objects = np.concatenate(
-        [np.where(o >= iou, start + i, -1) for (o, i), start in zip(matches, starts, strict=False)]
-    )
-    labels = np.concatenate([image.labels for image in found.images])
-    order = np.argsort(-np.concatenate([image.scores for image in found.images]), kind="stable")
-    order = order[~(ignored[objects] | np.concatenate([image.ignored for image in found.images]))[order]]
-    objects, labels = objects[order], labels[order]
-    hits = np.zeros(len(objects), bool)
-    hits[np.unique(objects, return_index=True)[1]] = True
-    hits &= objects >= 0
-    return Outcomes(order, labels, hits, np.bincount(true_labels[~ignored[:-1]], minlength=len(truth.classes)))
+    boxes, objects = _Rows.of(found), _Rows.of(truth)
+    overlaps, matches = _best_matches(boxes, objects)
+    matches[overlaps < iou] = -1
+    order = np.argsort(-boxes.scores, kind="stable")
+    order = order[~(np.append(objects.ignored, False)[matches] | boxes.ignored)[order]]
+    hits = np.zeros(len(order), bool)
+    hits[np.unique(matches[order], return_index=True)[1]] = True
+    counts = np.bincount(objects.labels[~objects.ignored], minlength=len(truth.classes))
+    return Outcomes(order, boxes.labels[order], hits & (matches[order] >= 0), counts)
 
 
 def precision_and_recall(found: BoxSet, truth: BoxSet, iou: float = 0.5) -> tuple[float, float]:
@@ -124,14 +153,13 @@ def corloc(
         strict: Require more than ``iou``, as some published evaluators do.
         count_difficult: Also count images in which every object of the class is difficult.
     """
-    hits, totals = np.zeros((2, len(truth.classes)))
-    for image, objects in zip(found.images, truth.images, strict=True):
-        overlaps = _best_matches(image, objects)[0]
-        for label in np.unique(objects.labels[~objects.ignored | count_difficult]):
-            totals[label] += 1
-            if (mine := image.labels == label).any():
-                best = overlaps[mine][image.scores[mine].argmax()]
-                hits[label] += best > iou if strict else best >= iou
+    boxes, objects, count = _Rows.of(found), _Rows.of(truth), len(truth.classes)
+    counted = np.unique(objects.groups[~objects.ignored | count_difficult])
+    rows = np.flatnonzero(np.isin(boxes.groups, counted))
+    rows = rows[_firsts(boxes.groups[rows], boxes.scores[rows])]
+    overlaps = _best_matches(_Rows(*(column[rows] for column in boxes)), objects)[0]
+    hits = np.bincount(boxes.labels[rows], overlaps > iou if strict else overlaps >= iou, count)
+    totals = np.bincount(counted % count, minlength=count)
     return {name: float(hits[label] / totals[label]) for label, name in enumerate(truth.classes) if totals[label]}
 
 

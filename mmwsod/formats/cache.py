@@ -4,7 +4,6 @@ An entry is named by what it was made from, so a changed image or setting never 
 and runs can share the cache without locks.
 """
 
-import functools
 import hashlib
 import json
 import os
@@ -13,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+
+from mmwsod.formats.files import remembered_per_file
 
 
 def cache_root() -> Path:
@@ -28,14 +29,9 @@ def settings_digest(settings: Any) -> str:
     return _digest(json.dumps(settings, sort_keys=True, default=str).encode())
 
 
+@remembered_per_file
 def file_digest(path: str | Path) -> str:
-    """A digest of a file's content, read again only when the file has been written to."""
-    status = os.stat(path)
-    return _file_digest(os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@functools.lru_cache(2**18)
-def _file_digest(path: str, *_status: int) -> str:
+    """A digest of a file's content."""
     return _digest(Path(path).read_bytes())
 
 
@@ -57,3 +53,12 @@ def cache_folder(kind: str, settings: Mapping[str, Any]) -> Path:
 def cache_entry(folder: Path, image: str | Path, ending: str) -> Path:
     digest = file_digest(image)
     return folder / digest[:2] / f"{digest}{ending}"
+
+
+def is_cached(entry: Path) -> bool:
+    """If it is, it now counts as used, and is the last to go when the cache is capped."""
+    try:
+        os.utime(entry)
+    except OSError:  # It may be another user's.
+        return entry.is_file()
+    return True

@@ -1,21 +1,48 @@
-"""Writing files so that a crash leaves the old content or the new, never a part."""
+"""Reading and writing plain files. A crash leaves the old content or the new, never a part."""
 
 import csv
+import functools
 import io
 import json
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from xml.etree import ElementTree
 
 from mmwsod.errors import UserError
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+Result = TypeVar("Result")
+
+
+def remembered_per_file(read: Callable[[str | Path], Result]) -> Callable[[str | Path], Result]:
+    """Has a function of a file's content read it again only when the file has been written to."""
+    remembered = functools.lru_cache(2**18)(lambda path, *_status: read(path))
+
+    @functools.wraps(read)
+    def look_up(path: str | Path) -> Result:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return read(path)  # For its own message.
+        return remembered(os.fspath(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    return look_up
+
+
+def file_ends(path: Path) -> tuple[int, bytes, bytes]:
+    """A file's size, and its first and last few bytes."""
+    with open(path, "rb", buffering=0) as file:
+        head, size = file.read(8), file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - 32))
+        return size, head, file.read(32)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import pillow_heif
 from PIL import ExifTags, Image, ImageOps
 
 from mmwsod.errors import UserError
+from mmwsod.formats.files import file_ends, remembered_per_file
 from mmwsod.formats.limits import MAX_PIXELS, check_limit
 from mmwsod.parallel import ordered_map
 from mmwsod.progress import say
@@ -24,6 +25,7 @@ IMAGE_SUFFIXES = frozenset(
 _COMMON: dict[str | None, tuple[str, ...]] = dict(JPEG=(".jpg", ".jpeg"), PNG=(".png",))
 _LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _QUARTER_TURNS = (5, 6, 7, 8)
+_WHOLE_FILES = (b"\xff\xd8\xff", b"\xff\xd9"), (b"\x89PNG", b"IEND\xaeB`\x82")
 
 pillow_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit is below what phones make.
@@ -84,6 +86,7 @@ def _opened(path: str | Path) -> Iterator[Image.Image]:
         raise UserError(f"Cannot read the image {path}: {error}") from error
 
 
+@remembered_per_file
 def image_shape(path: str | Path) -> tuple[int, int]:
     """(height, width), from the header alone."""
     with _opened(path) as image:
@@ -138,6 +141,15 @@ def unreadable_images(paths: Sequence[Path]) -> dict[Path, str]:
         return None
 
     return {path: reason for path, reason in zip(paths, ordered_map(fault, paths), strict=True) if reason}
+
+
+def looks_whole(path: Path) -> bool:
+    """Whether the file begins and ends as a JPEG or a PNG does. It is a hundred times as quick as decoding."""
+    try:
+        _, head, tail = file_ends(path)
+    except OSError:
+        return False
+    return any(head.startswith(start) and tail.endswith(end) for start, end in _WHOLE_FILES)
 
 
 def skip_unreadable(paths: Sequence[Path]) -> dict[Path, str]:

@@ -1,6 +1,8 @@
 """Signs, which need no truth, that something is wrong with the tags, or that they have not located a class."""
 
 import difflib
+import itertools
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -8,6 +10,7 @@ from collections import defaultdict
 import numpy as np
 
 from mmwsod.formats.cache import file_digest
+from mmwsod.formats.files import file_ends
 from mmwsod.formats.labels import ABSENT, PRESENT, BoxSet, TagSet
 
 _SCENE_SHARE = 0.8
@@ -70,13 +73,14 @@ def name_doubts(classes: list[str]) -> list[str]:
 
 def copy_doubts(tags: TagSet) -> list[str]:
     """A sentence about identical files with the same tags, and one about those whose tags contradict."""
-    by_size, by_content = defaultdict(list), defaultdict(list)
-    for row, path in enumerate(tags.paths):
-        by_size[path.stat().st_size].append(row)
-    for row in (row for rows in by_size.values() if len(rows) > 1 for row in rows):
-        by_content[file_digest(tags.paths[row])].append(row)
+    alike = [list(range(len(tags.paths)))]
+    for key in (os.path.getsize, file_ends, file_digest):  # Each costs more, and has fewer files left to read.
+        parts = defaultdict(list)
+        for row in itertools.chain.from_iterable(alike):
+            parts[key(tags.paths[row])].append(row)
+        alike = [rows for rows in parts.values() if len(rows) > 1]
     groups = defaultdict(list)
-    for rows in (rows for rows in by_content.values() if len(rows) > 1):
+    for rows in alike:
         contradict = (np.ptp(tags.tags[rows], axis=0) == PRESENT - ABSENT).any()
         groups["have different tags" if contradict else "count twice"].append(
             " = ".join(tags.names[row] for row in rows[:3])

@@ -1,9 +1,9 @@
 """The time and disk that the default recipe needs, scaled from a run on a CPU without bfloat16."""
 
-import shutil
 from typing import Any
 
 from mmwsod.formats.cache import cache_root
+from mmwsod.formats.cache_space import free_bytes
 from mmwsod.parallel import cores_per_process
 
 _CORE_SECONDS_PER_IMAGE, _START_SECONDS, _MOST_USEFUL_CORES = 1.85, 60, 8
@@ -13,14 +13,13 @@ _BYTES_PER_IMAGE = 620_000
 def estimate(images: int) -> dict[str, Any]:
     """With nothing cached, and with no zoom."""
     cores, cache = min(cores_per_process(), _MOST_USEFUL_CORES), cache_root().absolute()
-    free = shutil.disk_usage(next(folder for folder in (cache, *cache.parents) if folder.exists())).free
     minutes = (_START_SECONDS + images * _CORE_SECONDS_PER_IMAGE / cores) / 60
     return dict(
         minutes=round(minutes),
         cores=cores,
         cache=str(cache),
         gigabytes=round(images * _BYTES_PER_IMAGE / 1e9, 2),
-        free_gigabytes=round(free / 1e9, 2),
+        free_gigabytes=round(free_bytes() / 1e9, 2),
     )
 
 

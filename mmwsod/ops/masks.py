@@ -1,6 +1,7 @@
 """Masks as proposals: where to prompt for them, their boxes, and how much each looks like one whole object."""
 
 import functools
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -62,10 +63,28 @@ def _border_share(masks: Tensor) -> Tensor:
     return torch.cat([masks[:, 0], masks[:, -1], masks[:, :, 0], masks[:, :, -1]], 1).mean(1)
 
 
-def cut_masks(logits: Tensor, level: float) -> tuple[Tensor, Tensor]:
-    """Masks (N, H, W) above a logit, and their stability (N,): the area half a logit up over that half down."""
-    inner, outer = ((logits > level + shift).sum((1, 2)) for shift in (0.5, -0.5))
-    return (logits > level).float(), inner / outer.clamp(min=1)
+def cut_masks(logits: Tensor, levels: Sequence[float]) -> tuple[Tensor, Tensor]:
+    """Masks (L N, H, W) above each level, and their stability: the area half a logit up over half down."""
+    # Straight into floats, since a CPU is several times slower to convert or sum booleans.
+    masks, spare = logits.new_empty(len(levels), *logits.shape), torch.empty_like(logits)
+    for level, mask in zip(levels, masks, strict=True):
+        torch.gt(logits, level, out=mask)
+    edges = {level + shift for level in levels for shift in (0.5, -0.5)}
+    areas = {edge: torch.gt(logits, edge, out=spare).sum((1, 2)) for edge in edges}
+    return masks.flatten(0, 1), torch.cat(
+        [areas[level + 0.5] / areas[level - 0.5].clamp(min=1) for level in levels]
+    )
+
+
+def cell_shares(masks: Tensor, rows: int, columns: int) -> Tensor:
+    """``adaptive_avg_pool2d`` of masks (N, H, W), as two products, which a CPU does far faster."""
+    if masks.shape[1:] == (rows, columns):
+        return masks
+    down, across = (
+        functional.adaptive_avg_pool1d(torch.eye(side, device=masks.device), cells)
+        for side, cells in zip(masks.shape[1:], (rows, columns), strict=True)
+    )
+    return down.T @ (masks @ across)
 
 
 def mask_quality(masks: Tensor, boxes: Tensor, stability: Tensor, confidence: Tensor) -> Tensor:

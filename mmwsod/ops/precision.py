@@ -19,12 +19,6 @@ def fast_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16)
 
 
-def fused_attention_pays(device: torch.device) -> bool:
-    """Not on a CPU with bfloat16 but no AMX: torch's fused kernel is then no faster than in float32."""
-    has_amx = getattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
-    return device.type != "cpu" or fast_dtype(device) is torch.float32 or has_amx()
-
-
 def full_precision(device: torch.device) -> torch.autocast:
     """A context with autocast off, for geometry, softmaxes over boxes and losses."""
     return torch.autocast(device.type, enabled=False)

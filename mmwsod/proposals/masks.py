@@ -1,7 +1,8 @@
 """Mask proposals: regions that a promptable segmenter outlines."""
 
+import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,25 +10,33 @@ from typing import Any
 import numpy as np
 import torch
 from mmdet.registry import TASK_UTILS
-from mmengine.device import get_device
-from torch.nn import functional
+from torch import Tensor
 from torchvision.ops import nms
 
+from mmwsod.device import current_device, frozen_batch_size
 from mmwsod.errors import UserError
-from mmwsod.formats.cache import cache_entry, cache_folder, file_digest, settings_digest, with_file_digests
+from mmwsod.formats.cache import (
+    cache_entry,
+    cache_folder,
+    file_digest,
+    is_cached,
+    settings_digest,
+    with_file_digests,
+)
 from mmwsod.formats.files import atomic_path
 from mmwsod.formats.images import image_shape, nearest_shape, read_image, resize_image
 from mmwsod.formats.prompts import read_prompts
-from mmwsod.ops.masks import cut_masks, figure_boxes, mask_boxes, mask_quality
+from mmwsod.ops.masks import cell_shares, cut_masks, figure_boxes, mask_boxes, mask_quality
 from mmwsod.ops.precision import fast_dtype
 from mmwsod.ops.regions import cell_centres
+from mmwsod.parallel import alike_batches, model_map
 from mmwsod.proposals.sam import PointSegmenter
 from mmwsod.proposals.sources import ProposalSource
 
 _SHAPES = ((384, 512), (512, 384), (448, 448))
 _CELL = 16
 _MIN_MASK_PIXELS = 3
-_LOADING = threading.Lock()  # transformers patches torch while it loads a model.
+_LOADING = threading.Lock()  # Or every thread would load a model of its own.
 
 
 @TASK_UTILS.register_module()
@@ -45,9 +54,8 @@ class MaskProposals(ProposalSource):
         max_iou: A mask whose box overlaps a better one's by more than this is dropped.
     """
 
-    runs_a_model = True
     # Part of the cache key: raise it when the same arguments come to give other masks.
-    revision = 2
+    revision = 3
 
     def __init__(
         self,
@@ -69,13 +77,14 @@ class MaskProposals(ProposalSource):
         self.levels = list(levels)
         self.max_iou = max_iou
         model = with_file_digests(sorted(Path(model_name).glob("*"))) or model_name
-        precision = fast_dtype(torch.device(get_device()))
-        settings = [model, self.scale, zoom, self.levels, max_iou, precision]
+        self.bytes_per_image = 8000 * zoom**2
+        self.device = current_device()
+        settings = [model, self.scale, zoom, self.levels, max_iou, fast_dtype(self.device)]
         self.folder = cache_folder("masks", dict(settings=settings, revision=self.revision))
 
     @cached_property
     def _segmenter(self) -> PointSegmenter:
-        return PointSegmenter(self.model_name)
+        return PointSegmenter(self.model_name, self.device)
 
     @cached_property
     def _prompts(self) -> dict[str, Any]:
@@ -91,7 +100,11 @@ class MaskProposals(ProposalSource):
         return cache_entry(self.folder, image, f"-{settings_digest(self._points(image))}.npz")
 
     def is_ready(self, image: Path) -> bool:
-        return self._entry(image).is_file()
+        return is_cached(self._entry(image))
+
+    def prepare(self, images: Sequence[tuple[Path, int]]) -> Iterator[Any]:
+        batches = alike_batches((image for image, _ in images), _nearest_shape, frozen_batch_size(self.device))
+        return itertools.chain.from_iterable(model_map(self._fill, batches, self.device))
 
     def __call__(self, image: Path, position: int | None = None) -> np.ndarray:
         return self.regions(image, position)["boxes"]
@@ -99,35 +112,51 @@ class MaskProposals(ProposalSource):
     def regions(self, image: Path, position: int | None = None) -> dict[str, np.ndarray]:
         """``boxes``; ``masks``, the share of each cell of a grid that is covered, from 0 to 255; ``quality``."""
         if not (entry := self._entry(image)).is_file():
-            with atomic_path(entry) as temporary:
-                np.savez_compressed(temporary, **self._segment(image))
+            self._fill([image])
         with np.load(entry) as stored:
             regions = dict(stored)
         sides = torch.tensor(image_shape(image)[::-1] * 2)
         boxes = figure_boxes(torch.from_numpy(regions["masks"]) / 255, torch.from_numpy(regions["boxes"]) / sides)
         return regions | dict(boxes=(boxes * sides).numpy())
 
-    def _segment(self, image: Path) -> dict[str, Any]:
-        height, width = image_shape(image)
-        rows, columns = nearest_shape(_SHAPES, height, width)
+    def _fill(self, images: list[Path]) -> list[Path]:
+        """Cache the masks of images that have one nearest shape."""
+        rows, columns = _nearest_shape(images[0])
+        shape = round(rows * self.scale), round(columns * self.scale)
         cells = rows // _CELL * self.zoom, columns // _CELL * self.zoom
-        boxes, masks, quality = torch.zeros(0, 4), torch.zeros(0, *cells), torch.zeros(0)
-        if points := self._points(image):
-            shape = round(rows * self.scale), round(columns * self.scale)
-            pixels = resize_image(read_image(image, 2 * max(shape)), shape)
+        points = {image: torch.tensor(found) for image in images if (found := self._points(image))}
+        outputs = {}
+        if points:
+            pixels = [resize_image(read_image(image, 2 * max(shape)), shape) for image in points]
             with _LOADING:
                 segmenter = self._segmenter
-            logits, confidence = segmenter(pixels, torch.tensor(points))
-            cut, stability = map(torch.cat, zip(*(cut_masks(logits, level) for level in self.levels), strict=True))
-            if (kept := cut.sum((1, 2)) >= _MIN_MASK_PIXELS).any():
-                cut, confidence = cut[kept], confidence.repeat(len(self.levels))[kept]
-                boxes = mask_boxes(cut)
-                quality = mask_quality(cut, boxes, stability[kept], confidence)
-                best = nms(boxes, quality, self.max_iou)
-                boxes, quality = boxes[best], quality[best]
-                masks = functional.adaptive_avg_pool2d(cut[best], cells)
-        return dict(
-            boxes=boxes.cpu().numpy() * np.array([width, height, width, height], np.float32),
-            masks=(masks * 255).round().byte().cpu().numpy(),
-            quality=quality.cpu().numpy(),
-        )
+            outputs = dict(zip(points, segmenter(pixels, list(points.values())), strict=True))
+        for image in images:
+            boxes, masks, quality = (self._best(*outputs[image], cells) if image in outputs else None) or (
+                torch.zeros(0, 4),
+                torch.zeros(0, *cells),
+                torch.zeros(0),
+            )
+            with atomic_path(self._entry(image)) as temporary:
+                np.savez_compressed(
+                    temporary,
+                    boxes=boxes.cpu().numpy() * np.array(image_shape(image)[::-1] * 2, np.float32),
+                    masks=(masks * 255).round().byte().cpu().numpy(),
+                    quality=quality.cpu().numpy(),
+                )
+        return images
+
+    def _best(self, logits: Tensor, confidence: Tensor, cells: tuple[int, int]) -> tuple[Tensor, ...]:
+        """Boxes as shares of the sides, masks on the grid of ``cells``, and quality; or nothing."""
+        cut, stability = cut_masks(logits, self.levels)
+        if not len(kept := (cut.sum((1, 2)) >= _MIN_MASK_PIXELS).nonzero()[:, 0]):
+            return ()
+        cut, confidence = cut[kept], confidence.repeat(len(self.levels))[kept]
+        boxes = mask_boxes(cut)
+        quality = mask_quality(cut, boxes, stability[kept], confidence)
+        best = nms(boxes, quality, self.max_iou)
+        return boxes[best], cell_shares(cut[best], *cells), quality[best]
+
+
+def _nearest_shape(image: Path) -> tuple[int, int]:
+    return nearest_shape(_SHAPES, *image_shape(image))

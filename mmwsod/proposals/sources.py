@@ -10,16 +10,16 @@ import numpy as np
 from mmdet.registry import TASK_UTILS
 
 from mmwsod.errors import UserError
-from mmwsod.formats.cache import cache_entry, cache_folder
+from mmwsod.formats.cache import cache_entry, cache_folder, is_cached
 from mmwsod.formats.files import atomic_path
 from mmwsod.formats.image_names import NameIndex
 from mmwsod.formats.images import image_shape, read_image
 from mmwsod.formats.proposal_files import StoredProposals, image_number, read_proposals
-from mmwsod.parallel import model_map, ordered_map
+from mmwsod.parallel import ordered_map
 
 
 class ProposalSource(ABC):
-    runs_a_model = False
+    bytes_per_image = 0  # In the cache.
 
     @abstractmethod
     def __call__(self, image: Path, position: int | None = None) -> np.ndarray:
@@ -33,14 +33,12 @@ class ProposalSource(ABC):
         """Whether calling ahead of training would neither save time nor find a fault."""
         return False
 
+    def prepare(self, images: Sequence[tuple[Path, int]]) -> Iterator[Any]:
+        """Make or check the proposals of images, each with its position, on all cores. Yields once for each."""
+        return ordered_map(lambda job: self(*job), images)
+
     def check_length(self, num_images: int) -> None:  # noqa: B027
         """Raise if this source cannot be for a data set of this length."""
-
-
-def propose_all(jobs: Sequence[tuple[ProposalSource, Path, int]]) -> Iterator[np.ndarray]:
-    """Each source's boxes for an image and its position, in order and on all cores."""
-    apply: Any = model_map if any(job[0].runs_a_model for job in jobs) else ordered_map
-    return apply(lambda job: job[0](*job[1:]), jobs)
 
 
 @TASK_UTILS.register_module()
@@ -65,10 +63,11 @@ class SelectiveSearch(ProposalSource):
         self.settings: dict[str, Any] = dict(
             max_boxes=max_boxes, max_pixels=max_pixels * zoom**2, scales=list(scales), max_iou=max_iou
         )
+        self.bytes_per_image = 16 * max_boxes
         self.folder = cache_folder("selective-search", dict(self.settings, revision=self.revision))
 
     def is_ready(self, image: Path) -> bool:
-        return cache_entry(self.folder, image, ".npy").is_file()
+        return is_cached(cache_entry(self.folder, image, ".npy"))
 
     def __call__(self, image: Path, position: int | None = None) -> np.ndarray:
         entry = cache_entry(self.folder, image, ".npy")

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,6 +21,7 @@ from mmwsod.formats.coco import read_boxes
 from mmwsod.formats.data import read_tags
 from mmwsod.formats.labels import PRESENT, ImageBoxes
 from mmwsod.models import InstanceMiner
+from mmwsod.proposals.sam import PointSegmenter
 from tests.helpers import (
     REPOSITORY,
     assert_same_weights,
@@ -51,7 +50,7 @@ def test_two_files_detect_elsewhere_with_no_mask_model(retrained_run, shapes, tm
     expected = detect(retrained_run, shapes / "test")
     for name in ("config.py", "model.pth"):
         shutil.copy(retrained_run / name, tmp_path)
-    monkeypatch.setitem(sys.modules, "transformers", None)
+    monkeypatch.delattr(PointSegmenter, "__init__")
     for found, wanted in zip(detect(tmp_path, shapes / "test").images, expected.images, strict=True):
         assert len(found.boxes) and np.array_equal(found.rows(), wanted.rows())
 
@@ -193,10 +192,14 @@ def test_wrong_settings_stop_the_run_by_name(retrained_run, tmp_path, options, m
         runs.train(retrained_run / "config.py", tmp_path, cfg_options=options)
 
 
-def test_a_missing_transformers_stops_the_run_before_any_features(
+def test_a_missing_mask_model_stops_the_run_before_any_features(
     shapes, tiny_default, tmp_path, empty_cache, monkeypatch
 ):
-    monkeypatch.setattr("mmwsod.proposals.sam.metadata", SimpleNamespace(distributions=lambda name: []))
-    with pytest.raises(UserError, match="pip install 'transformers>=5'"):
-        fit(shapes / "tags.csv", tmp_path / "run", tiny_default)
+    def offline(*_, **__):
+        raise OSError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    options = {"selector.train_dataloader.dataset.pipeline.0.source.model_name": "some/model"}
+    with pytest.raises(UserError, match=r"Cannot download config\.json of some/model"):
+        fit(shapes / "tags.csv", tmp_path / "run", tiny_default, cfg_options=options)
     assert not list(empty_cache.rglob("*.safetensors"))

@@ -69,7 +69,7 @@ OPS = {
         BOXES,
         PRESENT,
     ),
-    "mask_boxes": (lambda m: masks.mask_boxes(masks.cut_masks(m.detach(), 0.97)[0]), MAPS),
+    "mask_boxes": (lambda m: masks.mask_boxes(masks.cut_masks(m.detach(), [0.97])[0]), MAPS),
     "mask_fit": (lambda m: masks.mask_fit(m.detach(), m.detach().round()), MAPS),
     "twin_share": (lambda m: masks.twin_share(m, m.detach().round(), m.detach()[:, 0, 0], m.detach()), MAPS),
     "neighbour_cosines": (lambda m: affinity.neighbour_cosines(m.detach()[None], (1, 4)), MAPS),

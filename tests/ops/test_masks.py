@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmwsod.ops.masks import (
+    cell_shares,
     cut_masks,
     figure_boxes,
     mask_boxes,
@@ -42,7 +43,7 @@ def test_only_ground_takes_the_box_of_its_hole():
 
 
 def test_cut_masks():
-    masks, stability = cut_masks(torch.tensor([[[1.0, -0.7, -1.2, -3]]]), level=-1)
+    masks, stability = cut_masks(torch.tensor([[[1.0, -0.7, -1.2, -3]]]), levels=[-1])
     assert masks.flatten().tolist() == [1, 1, 0, 0]
     assert stability.item() == pytest.approx(1 / 3)
 
@@ -79,3 +80,8 @@ def test_prompts_reach_every_blob_and_stay_inside():
 def test_a_small_blob_gets_one_prompt_and_no_map_gets_none():
     assert spread_prompts(blocks((3, 7, 5, 9)), 10).tolist() == [pytest.approx([3.5 / 20, 7.5 / 20])]
     assert spread_prompts(blocks(), 10).shape == (0, 2)
+
+
+def test_cell_shares_are_torchs_average_pooling():
+    masks = torch.rand(3, 13, 20)
+    torch.testing.assert_close(cell_shares(masks, 5, 8), torch.nn.functional.adaptive_avg_pool2d(masks, (5, 8)))

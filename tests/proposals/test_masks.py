@@ -7,7 +7,6 @@ from mmwsod.apis.propose import propose
 from mmwsod.datasets import LoadRegionProposals, LoadView, PackWeakInputs
 from mmwsod.formats.cache import file_digest
 from mmwsod.formats.prompts import write_prompts
-from mmwsod.ops.precision import fast_dtype
 from mmwsod.proposals import MaskProposals
 from mmwsod.proposals.sam import PointSegmenter
 from tests.helpers import save_image
@@ -18,7 +17,7 @@ def calls(monkeypatch):
     """Stands in for SAM: for any point, a square to its lower right, a surer half of that, and nothing."""
     seen = []
 
-    def segment(self, image, points):
+    def segment(image, points):
         seen.append((image.shape, len(points)))
         height, width = image.shape[0] // 4, image.shape[1] // 4
         logits = torch.full((len(points), 3, height, width), -9.0)
@@ -28,7 +27,7 @@ def calls(monkeypatch):
         return logits.flatten(0, 1), torch.ones(3 * len(points))
 
     monkeypatch.setattr(PointSegmenter, "__init__", lambda *_: None)
-    monkeypatch.setattr(PointSegmenter, "__call__", segment)
+    monkeypatch.setattr(PointSegmenter, "__call__", lambda self, *batch: list(map(segment, *batch)))
     return seen
 
 
@@ -53,7 +52,7 @@ def test_boxes_and_masks_are_in_place_and_cached(tmp_path, empty_cache, calls, z
 def test_a_mask_of_the_ground_is_boxed_at_its_hole(tmp_path, empty_cache, calls, monkeypatch):
     logits = torch.full((3, 96, 128), 9.0)
     logits[:, 24:48, 64:96] = -9
-    monkeypatch.setattr(PointSegmenter, "__call__", lambda *_: (logits, torch.ones(3)))
+    monkeypatch.setattr(PointSegmenter, "__call__", lambda *_: [(logits, torch.ones(3))])
     image, source = prompted(tmp_path, [[0.1, 0.1]])
     assert MaskProposals(prompts=source["prompts"])(image).tolist() == [[40, 15, 60, 30]]
 
@@ -87,22 +86,25 @@ def test_the_command_prompts_on_a_grid(tmp_path, empty_cache, calls):
         propose([image], method="masks", max_pixels=5)
 
 
-@pytest.mark.skipif(fast_dtype(torch.device("cpu")) is not torch.float32, reason="compares in float32")
-def test_the_segmenter_gives_what_the_librarys_own_forward_does(tiny_sam):
-    segmenter, image = PointSegmenter(str(tiny_sam)), np.random.default_rng(0).integers(0, 255, (128, 128, 3))
-    points = torch.rand(5, 2)
-    logits, confidence = segmenter(image, points)
-    model = segmenter.model
+def test_the_segmenter_gives_what_the_published_implementation_does(tiny_sam, float32_only):
+    from transformers import Sam2Config, Sam2Model
+
+    images = np.random.default_rng(0).integers(0, 255, (2, 128, 128, 3), np.uint8)
+    prompts = [torch.rand(5, 2), torch.rand(9, 2)]
+    found = PointSegmenter(str(tiny_sam), torch.device("cpu"))(list(images), prompts)
+    config = Sam2Config.from_pretrained(tiny_sam)
+    config.vision_config.backbone_config.window_size_per_stage = [8, 4, 8, 4]
+    model = Sam2Model.from_pretrained(tiny_sam, config=config).eval()
     model.backbone_feature_sizes = [[32, 32], [16, 16], [8, 8]]
     model.prompt_encoder.image_embedding_size, model.prompt_encoder.input_image_size = (8, 8), 128
-    pixels = (torch.tensor(image) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
-        [0.229, 0.224, 0.225]
-    )
-    expected = model(pixel_values=pixels.permute(2, 0, 1)[None], input_points=points[None, :, None] * 128 - 0.5)
-    torch.testing.assert_close(logits, expected.pred_masks.flatten(0, 2), atol=1e-3, rtol=1e-3)
-    torch.testing.assert_close(confidence, expected.iou_scores.flatten(), atol=1e-3, rtol=0)
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    for image, points, (logits, confidence) in zip(images, prompts, found, strict=True):
+        pixels = ((torch.tensor(image) / 255 - mean) / std).permute(2, 0, 1)
+        expected = model(pixel_values=pixels[None], input_points=points[None, :, None] * 128 - 0.5)
+        torch.testing.assert_close(logits, expected.pred_masks.flatten(0, 2), atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(confidence, expected.iou_scores.flatten(), atol=1e-3, rtol=0)
 
 
-def test_a_folder_without_a_model_is_named(tiny_sam, tmp_path):
+def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(UserError, match=f"Cannot load the mask model {tmp_path}"):
-        PointSegmenter(str(tmp_path))
+        PointSegmenter(str(tmp_path), torch.device("cpu"))

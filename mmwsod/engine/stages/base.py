@@ -169,6 +169,10 @@ class CacheStage(BaseStage):
     def missing(self, run: Run) -> Sequence[Any]:
         """The jobs whose results are not in the cache."""
 
+    def bytes_needed(self, run: Run) -> int:
+        """About how much the missing jobs will add to the cache."""
+        return 0
+
     @abstractmethod
     def work(self, run: Run, jobs: Sequence[Any]) -> Iterator[Any]:
         """Do this rank's jobs, yielding once for each."""

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from mmdet.registry import MODELS
 from mmengine import dist
-from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 
+from mmwsod.device import current_device
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import STAGES, Run, Stage
 from mmwsod.engine.stages.label import declare_label_loader, label_inputs
@@ -86,7 +86,7 @@ class CheckStage(Stage):
         """Each image's best score for each class, without its tags, and the class maps of those tags."""
         model, items = revert_sync_batchnorm(MODELS.build(run.copy_cfg().model)), self._items(run)
         model.load_state_dict(load_model(weights)[0])
-        model.to(get_device()).eval()
+        model.to(current_device()).eval()
         loader = run.copy_cfg().label_dataloader
         loader.dataset.indices = [items[place]["img_id"] for place in places]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from mmdet.registry import MODELS
 from mmengine import dist
-from mmengine.device import get_device
 from torch import Tensor
 
+from mmwsod.device import current_device
 from mmwsod.engine.stages.base import Run, Stage
 from mmwsod.engine.stages.label import declare_label_loader
 from mmwsod.engine.stages.prior import keep_only_prior
@@ -46,7 +46,7 @@ class ClassMapStage(Stage):
         if run.weights is None:
             raise UserError(f"{type(self).__name__} needs a PriorStage before it in stages.")
         model.load_state_dict(load_model(run.weights)[0])
-        model.to(get_device()).eval()
+        model.to(current_device()).eval()
 
         def read(inputs: Any, samples: list[Any]) -> list[Any]:
             class_maps = model.roi_head.class_maps(model.extract_feat(inputs), samples)

@@ -1,6 +1,7 @@
 """The stage that runs a frozen backbone once per image and view."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 from mmdet.registry import MODELS, TRANSFORMS
-from mmengine.device import get_device
 from torch import Tensor
 
 from mmwsod.datasets.pipelines import find_steps, flat_steps, type_name
 from mmwsod.datasets.views import View, save_features
+from mmwsod.device import current_device
 from mmwsod.engine.stages.base import STAGES, CacheStage, Run
 from mmwsod.errors import UserError
-from mmwsod.formats.cache import cache_folder, with_file_digests
+from mmwsod.formats.cache import cache_folder, is_cached, with_file_digests
 from mmwsod.ops.precision import fast_dtype
-from mmwsod.parallel import model_map
+from mmwsod.parallel import alike_batches, model_map
 
 # Part of the cache key: raise it when the same settings come to give other features.
 _REVISION = 2
@@ -39,6 +40,7 @@ class FeatureStage(CacheStage):
 
     def __init__(self, batch_size: int = 16) -> None:
         self.batch_size = batch_size
+        self._built: Any = None
 
     def applies(self, run: Run) -> bool:
         return bool(_detector(run).backbone.get("frozen"))
@@ -55,13 +57,23 @@ class FeatureStage(CacheStage):
             for loader in map(TRANSFORMS.build, find_steps(dataset.pipeline, "LoadView")):
                 for image in (item["img_path"] for item in run.items(dataset)):
                     for view in loader.possible_views(image):
-                        if not (path := view.features_path(folder, image)).is_file():
+                        if not is_cached(path := view.features_path(folder, image)):
                             jobs[path] = view, image, path
-        return sorted(jobs.values(), key=lambda job: job[0].final_shape)
+        return list(jobs.values())
+
+    def bytes_needed(self, run: Run) -> int:
+        if not (jobs := self.missing(run)):
+            return 0
+        view, image, _ = jobs[0]
+        size = sum(2 * level.numel() for level in self._backbone(run)([view.render(image)]))
+        return size * sum(math.prod(job[0].shape) for job in jobs) // math.prod(view.shape)
+
+    def _backbone(self, run: Run) -> Callable[[list[np.ndarray]], Sequence[Tensor]]:
+        self._built = self._built or frozen_backbone(_detector(run))
+        return self._built
 
     def work(self, run: Run, jobs: Sequence[Any]) -> Iterator[Any]:
-        backbone = frozen_backbone(_detector(run))
-        size = 1 if get_device() == "cpu" else self.batch_size
+        backbone, self._built = self._backbone(run), None
 
         def fill(batch: list[tuple[View, str, Path]]) -> list[Path]:
             levels = backbone([view.render(image) for view, image, _ in batch])
@@ -70,9 +82,9 @@ class FeatureStage(CacheStage):
                 save_features(path, its_levels)
             return paths
 
-        groups = (list(alike) for _, alike in itertools.groupby(jobs, key=lambda job: job[0].final_shape))
-        batches = (group[at : at + size] for group in groups for at in range(0, len(group), size))
-        return itertools.chain.from_iterable(model_map(fill, batches))
+        size = 1 if (device := current_device()).type == "cpu" else self.batch_size
+        batches = alike_batches(jobs, lambda job: job[0].final_shape, size)
+        return itertools.chain.from_iterable(model_map(fill, batches, device))
 
     def configure(self, run: Run) -> None:
         detector, folder = _detector(run), features_folder(_detector(run))
@@ -90,8 +102,8 @@ def _detector(run: Run) -> Any:
 
 def frozen_backbone(detector: Any) -> Callable[[list[np.ndarray]], Sequence[Tensor]]:
     """A function from BGR images of one shape to the levels that a detector config's backbone makes of them."""
-    preprocessor = MODELS.build(detector.data_preprocessor).to(get_device())
-    backbone = MODELS.build(detector.backbone).to(get_device()).eval()
+    preprocessor = MODELS.build(detector.data_preprocessor).to(current_device())
+    backbone = MODELS.build(detector.backbone).to(current_device()).eval()
 
     def levels(images: list[np.ndarray]) -> Sequence[Tensor]:
         inputs = [torch.from_numpy(image).permute(2, 0, 1) for image in images]
@@ -107,7 +119,7 @@ def features_folder(detector: Any, kind: str = "features") -> Path:
     settings = dict(
         backbone=with_file_digests(detector.backbone),
         preprocessor=detector.data_preprocessor,
-        precision=fast_dtype(torch.device(get_device())),
+        precision=fast_dtype(current_device()),
         revision=_REVISION,
     )
     return cache_folder(kind, settings)

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from mmdet.registry import MODELS
 from mmengine import dist
-from mmengine.device import get_device
 
+from mmwsod.device import current_device
 from mmwsod.engine.stages.base import STAGES, Run, Stage
 from mmwsod.engine.stages.reading import read_images
 from mmwsod.errors import UserError
@@ -52,7 +52,7 @@ class MemoryPicturesStage(Stage):
         slots = self.slots or list(
             dict.fromkeys([*counts.sum(0).argsort(descending=True)[:8].tolist(), *mixed[:4].tolist()])
         )
-        model.to(get_device()).eval()
+        model.to(current_device()).eval()
 
         def nearest_rois(inputs: Any, samples: list[Any]) -> Any:
             for features, areas, boxes, sample in zip(*model.rois(inputs, samples), samples, strict=True):

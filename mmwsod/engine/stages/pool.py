@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from mmengine import Config
-from mmengine.device import get_device
 
 from mmwsod.datasets.pipelines import inner_datasets, prediction_pipeline, type_name
+from mmwsod.device import current_device
 from mmwsod.engine.stages.base import Run
 from mmwsod.errors import UserError
 from mmwsod.formats.cache import file_digest
@@ -37,7 +37,7 @@ def as_student(model: Any, **settings: Any) -> dict[str, Any]:
 def build_teacher(run: Run, **changes: Any) -> Teacher:
     if not (settings := s4od_settings(run)).teacher:
         raise UserError("S4OD's stages need a TrainStage named 'teacher' before them, or s4od.teacher.")
-    return Teacher(run.cfg.model, replace(settings, **changes), run.classes(), get_device())
+    return Teacher(run.cfg.model, replace(settings, **changes), run.classes(), current_device())
 
 
 def pool_dataset(run: Run, pipeline: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from mmwsod.engine.stages.class_maps import ClassMapStage
 from mmwsod.formats.cache import file_digest
 from mmwsod.formats.prompts import write_prompts
 from mmwsod.ops.masks import spread_prompts
-from mmwsod.proposals.sam import model_folder, require_transformers
+from mmwsod.proposals.sam import model_folder
 
 
 @STAGES.register_module()
@@ -34,8 +34,7 @@ class PromptStage(ClassMapStage):
 
     def declare(self, run: Run) -> None:
         super().declare(run)
-        require_transformers()  # Now, and not after all the features.
-        model_folder(TASK_UTILS.build(_mask_sources(run)[0]).model_name)
+        model_folder(TASK_UTILS.build(_mask_sources(run)[0]).model_name)  # Fails now, not after the features.
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.work_dir / "prompts.json"]

@@ -1,5 +1,6 @@
 """The stage that makes or checks every image's proposals ahead of training."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ from mmdet.registry import TASK_UTILS
 from mmwsod.datasets.pipelines import find_steps
 from mmwsod.engine.stages.base import STAGES, CacheStage, Run
 from mmwsod.formats.cache import settings_digest
-from mmwsod.proposals.sources import propose_all
 
 
 @STAGES.register_module()
@@ -33,5 +33,9 @@ class ProposalStage(CacheStage):
                         jobs[key, image] = source, image, position
         return list(jobs.values())
 
+    def bytes_needed(self, run: Run) -> int:
+        return sum(source.bytes_per_image for source, *_ in self.missing(run))
+
     def work(self, run: Run, jobs: Sequence[Any]) -> Iterator[Any]:
-        return propose_all(jobs)
+        for source, its_jobs in itertools.groupby(jobs, key=lambda job: job[0]):
+            yield from source.prepare([job[1:] for job in its_jobs])

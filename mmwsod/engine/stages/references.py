@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 from mmdet.registry import MODELS
-from mmengine.device import get_device
 
 from mmwsod.datasets.pipelines import type_name
+from mmwsod.device import current_device
 from mmwsod.engine.stages.base import Run
 from mmwsod.engine.stages.reading import read_images
 from mmwsod.errors import UserError
@@ -45,7 +45,7 @@ def sample_references(tags: np.ndarray, count: int) -> list[int]:
 
 
 def build_miner(run: Run, max_rows: int) -> tuple[NegativeMiner, References]:
-    model, items = MODELS.build(run.copy_cfg().model).to(get_device()).eval(), tagged_items(run)
+    model, items = MODELS.build(run.copy_cfg().model).to(current_device()).eval(), tagged_items(run)
     tags = np.stack([item["tags"] for item in items])
     if hasattr(model.score, "learn_words"):
 
@@ -55,10 +55,14 @@ def build_miner(run: Run, max_rows: int) -> tuple[NegativeMiner, References]:
 
         loader = loader_of(run, range(0, len(items), len(items) // _VOCABULARY_IMAGES + 1))
         cells = read_images(f"{run.label}: words", loader, model, some_cells)
-        model.score.learn_words(torch.cat(list(cells.values())).to(get_device()))
+        model.score.learn_words(torch.cat(list(cells.values())).to(current_device()))
     places = sample_references(tags, max_rows // model.score.rows_per_reference)
     found = read_images(f"{run.label}: references", loader_of(run, places), model, model.reference_rows)
     paths = [items[place]["img_path"] for place in places]
     rows, boxes = (torch.stack([found[path][part] for path in paths]) for part in (0, 1))
-    on_device = rows.to(get_device(), torch.float32), boxes, torch.from_numpy(tags[places]).to(get_device())
+    on_device = (
+        rows.to(current_device(), torch.float32),
+        boxes,
+        torch.from_numpy(tags[places]).to(current_device()),
+    )
     return model, References(*on_device, {path: place for place, path in enumerate(paths)})

@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 from mmdet.registry import MODELS
-from mmengine.device import get_device
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mmwsod.errors import UserError
 from mmwsod.formats.pretrained import pretrained_file
-from mmwsod.ops.precision import fast_precision, fused_attention_pays
+from mmwsod.ops.frozen import frozen_pass, store_fast
 from mmwsod.ops.tiles import join_tiles, split_tiles, tile_count
 
 _MAX_TILE_CELLS = 16
@@ -70,6 +69,7 @@ class TimmBackbone(nn.Module):
         self.frozen = frozen
         self.class_token = class_token
         self.zoom = zoom
+        self._stored_for: torch.device | None = None
         with torch.random.fork_rng(devices=[], enabled=frozen):
             if frozen:  # Nothing is saved, so even random weights must come out the same each time.
                 torch.default_generator.manual_seed(0)
@@ -81,10 +81,6 @@ class TimmBackbone(nn.Module):
         self.model.prune_intermediate_layers(self.out_indices, prune_head=True)
         for name in [""] if frozen else frozen_modules:
             self.model.get_submodule(name).requires_grad_(False)
-        if frozen and not fused_attention_pays(torch.device(get_device())):
-            for module in self.model.modules():
-                if hasattr(module, "fused_attn"):
-                    module.fused_attn = False
         if frozen:
             self._register_state_dict_hook(_drop_own_weights)
             self._register_load_state_dict_pre_hook(self._supply_own_weights)
@@ -103,7 +99,10 @@ class TimmBackbone(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         if not self.frozen:
             return self._levels(images)
-        with torch.no_grad(), fast_precision(images.device):
+        if images.device != self._stored_for:
+            store_fast(self.model, images.device)
+            self._stored_for = images.device
+        with frozen_pass(images.device):
             return tuple(level.float() for level in self._levels(images))
 
     def _levels(self, images: Tensor) -> tuple[Tensor, ...]:

@@ -12,11 +12,11 @@ from mmdet.structures import DetDataSample
 from mmengine.model import BaseModule
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mmwsod.errors import UserError, refuse_unknown_keys
 from mmwsod.models.samples import stop_unless_finite
 from mmwsod.ops.detections import average_proposals, select_detections
+from mmwsod.ops.masks import cell_shares
 from mmwsod.ops.negative_mining import mean_features
 from mmwsod.ops.precision import full_precision
 from mmwsod.ops.regions import clip_boxes
@@ -160,8 +160,7 @@ class CMILRoIHead(BaseModule):
             return ()
         if "masks" not in (proposals := image.sample.get("proposals", ())):
             raise UserError("roi_head.prior needs masks. Give LoadRegionProposals the source MaskProposals.")
-        masks = functional.adaptive_avg_pool2d(proposals.masks / 255, (image.maps.shape[1], image.maps.shape[2]))
-        return masks, proposals.scores
+        return cell_shares(proposals.masks / 255, *image.maps.shape[1:]), proposals.scores
 
     def class_maps(self, levels: Sequence[Tensor], samples: list[DetDataSample]) -> list[Tensor]:
         """For each image, the prior's maps (K, H, W) of the classes that its tags say are present."""
