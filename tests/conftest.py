@@ -7,7 +7,7 @@ from mmengine import init_default_scope
 from mmengine.device import utils as mmengine_devices
 
 import mmwsod  # noqa: F401  Before mmdet, as in a user's script.
-from tests.helpers import TINY_RECIPE, shorten, small_config, write_coco, write_voc
+from tests.helpers import TINY_RECIPE, narrow, random_sam, shorten, small_config, write_coco, write_voc
 
 # Each core has a worker of its own. Commands that the tests start must round as they do.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -33,6 +33,12 @@ def _session(tmp_path_factory):
 def _cuda_if_marked(request, monkeypatch):
     if request.node.get_closest_marker("gpu"):
         monkeypatch.setattr(mmengine_devices, "DEVICE", "cuda")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """Runs a test on each device. The CPU's cases keep it working without a GPU."""
+    return torch.device(request.param)
 
 
 @pytest.fixture(autouse=True)
@@ -74,46 +80,14 @@ def finished_run(shapes, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_sam(tmp_path_factory):
     """The folder of a SAM 2 with few, random weights."""
-    transformers = pytest.importorskip("transformers", "5")
-    trunk = dict(
-        hidden_size=8,
-        embed_dim_per_stage=[8, 16, 32, 64],
-        blocks_per_stage=[1, 1, 2, 1],
-        num_attention_heads_per_stage=[1, 2, 4, 8],
-        global_attention_blocks=[3],
-    )
-    config = transformers.Sam2Config(
-        vision_config=dict(
-            backbone_config=dict(trunk, model_type="sam2_hiera_det_model"),
-            backbone_channel_list=[64, 32, 16, 8],
-            fpn_hidden_size=32,
-        ),
-        prompt_encoder_config=dict(hidden_size=32),
-        mask_decoder_config=dict(hidden_size=32, mlp_dim=32, num_attention_heads=2, iou_head_hidden_dim=8),
-    )
-    folder = tmp_path_factory.mktemp("sam")
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        model = transformers.Sam2Model(config)
-        for weight in model.parameters():  # As initialised, every logit is nearly 0.
-            if weight.ndim > 1:
-                torch.nn.init.normal_(weight, std=1.5 * weight[0].numel() ** -0.5)
-    # They are one matrix in the published weights.
-    model.prompt_encoder.shared_embedding.load_state_dict(model.shared_image_embedding.state_dict())
-    model.save_pretrained(folder)
-    return folder
+    pytest.importorskip("transformers", "5", reason="transformers 5 makes the model, and needs a newer torch")
+    return random_sam(tmp_path_factory.mktemp("sam"))
 
 
 @pytest.fixture(scope="session")
 def tiny_default(tiny_sam, tmp_path_factory):
     """The path of the default recipe with tiny models."""
-    from mmwsod.datasets.pipelines import nested_configs
-
-    cfg = shorten(small_config("default"), tiny_sam)
-    for part in nested_configs([cfg.model, cfg.selector.model]):
-        if part.get("type") == "TimmBackbone":
-            part.update(embed_dim=32, num_heads=2)
-        part.update({key: 32 for key in ("in_channels", "skip_channels", "channels") if key in part})
+    cfg = narrow(shorten(small_config("default"), tiny_sam))
     cfg.train_dataloader.batch_size = 2
     path = tmp_path_factory.mktemp("recipe") / "tiny_default.py"
     cfg.dump(path)

@@ -113,6 +113,46 @@ def small_config(recipe, num_classes=3):
     return cfg
 
 
+def narrow(cfg):
+    """A config on DINOv2, with 32 channels throughout."""
+    from mmwsod.datasets.pipelines import nested_configs
+
+    for part in nested_configs([cfg.model, cfg.get("selector", {}).get("model")]):
+        if part.get("type") == "TimmBackbone":
+            part.update(embed_dim=32, num_heads=2)
+        part.update({key: 32 for key in ("in_channels", "skip_channels", "channels") if key in part})
+    return cfg
+
+
+def random_sam(folder, tiny=True):
+    """Save a SAM 2 with random weights: a very small one, or one of the default recipe's size."""
+    import transformers
+
+    trunk = dict(
+        model_type="sam2_hiera_det_model",
+        hidden_size=8,
+        embed_dim_per_stage=[8, 16, 32, 64],
+        blocks_per_stage=[1, 1, 2, 1],
+        num_attention_heads_per_stage=[1, 2, 4, 8],
+        global_attention_blocks=[3],
+    )
+    sizes = dict(
+        vision_config=dict(backbone_config=trunk, backbone_channel_list=[64, 32, 16, 8], fpn_hidden_size=32),
+        prompt_encoder_config=dict(hidden_size=32),
+        mask_decoder_config=dict(hidden_size=32, mlp_dim=32, num_attention_heads=2, iou_head_hidden_dim=8),
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = transformers.Sam2Model(transformers.Sam2Config(**sizes if tiny else {}))
+        for weight in model.parameters():  # As initialised, every logit is nearly 0.
+            if weight.ndim > 1:
+                torch.nn.init.normal_(weight, std=1.5 * weight[0].numel() ** -0.5)
+    # They are one matrix in the published weights.
+    model.prompt_encoder.shared_embedding.load_state_dict(model.shared_image_embedding.state_dict())
+    model.save_pretrained(folder)
+    return folder
+
+
 def shorten(cfg, sam):
     """Cut every stage down to a few steps on a few pixels, with the mask model in the folder ``sam``."""
     from mmwsod.datasets.pipelines import nested_configs

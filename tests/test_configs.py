@@ -27,9 +27,10 @@ def shrunk(recipe, sam):
     return "small.py"
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_trains_labels_and_tests(recipe, in_data_folder, tmp_path, tiny_sam):
-    config = shrunk(recipe, tiny_sam)
+@pytest.mark.parametrize("recipe", [*RECIPES, "negative-mining_cmil_dinov2-s_voc07"])
+def test_trains_labels_and_tests(recipe, in_data_folder, tmp_path, device, request):
+    needs_masks = "MaskProposals" in str(load_config(recipe).to_dict())
+    config = shrunk(recipe, request.getfixturevalue("tiny_sam") if needs_masks else None)
     runs.train(config, "run")
     losses = logged(tmp_path / "run", "loss")
     assert len(losses) == 2 and all(map(math.isfinite, losses))
@@ -49,7 +50,7 @@ def test_trains_labels_and_tests(recipe, in_data_folder, tmp_path, tiny_sam):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (REPOSITORY / "configs" / "pisa").glob("*.py")))
-def test_a_pisa_config_trains_validates_and_predicts(name, in_data_folder, tmp_path, monkeypatch):
+def test_a_pisa_config_trains_validates_and_predicts(name, in_data_folder, tmp_path, monkeypatch, device):
     cfg = shorten(tiny_config(name), sam=None)
     for part in nested_configs(list(cfg.values())):
         smaller = dict(batch_size=2, persistent_workers=False, times=1, score_thr=0)
@@ -73,6 +74,14 @@ def test_a_pisa_config_trains_validates_and_predicts(name, in_data_folder, tmp_p
     MODELS.build(cfg.model).load_state_dict(weights(run / "epoch_1.pth"))
     validated = logged(run, metric)
     assert validated == [runs.test(cfg, run / "epoch_1.pth", "stock")[metric]]
+
+
+def test_the_sampler_trains_in_its_faster_rcnn(in_data_folder, tmp_path, device):
+    cfg = shorten(tiny_config("negative-mining_faster-rcnn_dinov2-s_voc07"), sam=None)
+    cfg.train_dataloader.update(batch_size=1, dataset=dict(metainfo=dict(classes=("cat", "dog"))))
+    runs.train(cfg, "run")
+    assert [math.isfinite(loss) for loss in logged(tmp_path / "run", "loss_cls")] == [True, True]
+    assert any("negative_bank" in name for name in weights(tmp_path / "run" / "epoch_1.pth"))
 
 
 def test_fit_refuses_a_config_that_trains_on_boxes(shapes, tmp_path):

@@ -68,7 +68,7 @@ class Detector:
             self.model = revert_sync_batchnorm(MODELS.build(cfg.model))
         load_weights(self.model.module if tta else self.model, state, weights, config)
         self.device = current_device()
-        self.batch_size = 1 if tta else frozen_batch_size(self.device)
+        self.batch_size = frozen_batch_size(self.device) if cfg.model.get("backbone", {}).get("frozen") else 1
         self.model.to(self.device).eval()
 
     def __call__(self, images: list[Path], names: list[str], progress: bool = True) -> BoxSet:

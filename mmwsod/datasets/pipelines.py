@@ -42,6 +42,10 @@ def inner_datasets(dataset: Any) -> list[Any]:
     return inner_datasets(dataset["dataset"]) if "dataset" in dataset else [dataset]
 
 
+def joined_datasets(parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else dict(type="ConcatDataset", datasets=parts)
+
+
 def without(pipeline: Any, name: str) -> list[Any]:
     """A copy of the pipeline with no such transform, at any depth."""
     steps: list[Any] = []

@@ -55,8 +55,11 @@ class View:
                 f"{folder} has no features for {image}: the image or the cache changed during the run. "
                 "Run the same command again."
             ) from None
-        return [levels[str(index)] for index in range(len(levels))]
+        return [levels[str(index)].permute(2, 0, 1) for index in range(len(levels))]
 
 
 def save_features(path: Path, levels: Sequence[Tensor]) -> None:
-    write_bytes(path, save({str(index): level.contiguous() for index, level in enumerate(levels)}))
+    """Channels last, since heads read a cell's channels together."""
+    write_bytes(
+        path, save({str(index): level.permute(1, 2, 0).contiguous() for index, level in enumerate(levels)})
+    )

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from mmwsod.formats.files import check_version, read_json, write_json
 
 _VERSION_KEY, _VERSION = "mmwsod_prompts", 1
@@ -12,7 +14,7 @@ def write_prompts(path: Path, points: dict[str, list[list[float]]]) -> None:
     write_json(path, {_VERSION_KEY: _VERSION, "points": points})
 
 
-def read_prompts(path: Path) -> dict[str, list[list[float]]]:
+def read_prompts(path: Path) -> dict[str, np.ndarray]:
     content = read_json(path)
     check_version(path, content[_VERSION_KEY], _VERSION)
-    return content["points"]
+    return {digest: np.array(points) for digest, points in content["points"].items()}

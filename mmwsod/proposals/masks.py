@@ -47,7 +47,7 @@ class MaskProposals(ProposalSource):
         model_name: A SAM 2 model's name on Hugging Face, or its folder.
         prompts: A file of each image's points, which ``PromptStage`` writes and sets.
         grid: Without that file, the points are a class-blind grid with this many per side.
-        scale: The model sees 384x512 pixels times this. It must be a multiple of 0.5.
+        scale: The model sees 384x512 pixels times this, rounded to multiples of 32.
         zoom: Each step above 1 adds 0.5 to ``scale``, and masks are kept on a grid this many times as fine.
         levels: Every mask is cut at each of these logits. On few pixels the model is unsure of whole
             objects, and at 0 alone most of them fall apart.
@@ -67,8 +67,8 @@ class MaskProposals(ProposalSource):
         levels: Sequence[float] = (0, -1, -2),
         max_iou: float = 0.95,
     ) -> None:
-        if scale <= 0 or scale % 0.5:
-            raise UserError(f"MaskProposals' scale is {scale}, but must be a multiple of 0.5.")
+        if scale < 0.25:
+            raise UserError(f"MaskProposals' scale is {scale}, but must be at least 0.25.")
         self.model_name = model_name
         self.prompts = prompts
         self.grid = grid
@@ -93,7 +93,7 @@ class MaskProposals(ProposalSource):
     def _points(self, image: Path) -> list[list[float]]:
         """An image that the file does not list gets the grid."""
         if self.prompts is not None and file_digest(image) in self._prompts:
-            return self._prompts[file_digest(image)]
+            return self._prompts[file_digest(image)].tolist()
         return (cell_centres(self.grid, self.grid) / self.grid).tolist()
 
     def _entry(self, image: Path) -> Path:
@@ -122,7 +122,7 @@ class MaskProposals(ProposalSource):
     def _fill(self, images: list[Path]) -> list[Path]:
         """Cache the masks of images that have one nearest shape."""
         rows, columns = _nearest_shape(images[0])
-        shape = round(rows * self.scale), round(columns * self.scale)
+        shape = 32 * round(rows * self.scale / 32), 32 * round(columns * self.scale / 32)
         cells = rows // _CELL * self.zoom, columns // _CELL * self.zoom
         points = {image: torch.tensor(found) for image in images if (found := self._points(image))}
         outputs = {}

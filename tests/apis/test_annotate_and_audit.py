@@ -61,7 +61,7 @@ def scenes(tmp_path_factory):
         ("annotate-boxes_dinov2-s_voc07", {"model.score.contrast": False}, 0.6),
     ],
 )
-def test_each_tag_gets_its_objects_box(recipe, options, lowest, scenes, tmp_path):
+def test_each_tag_gets_its_objects_box(recipe, options, lowest, scenes, tmp_path, device):
     found = annotate(scenes / "tags.csv", tmp_path / "boxes.json", recipe, cfg_options=colours() | options)
     tags = read_tags(scenes / "tags.csv")
     assert [image.labels.tolist() for image in found.images] == [
@@ -76,7 +76,7 @@ def test_each_tag_gets_its_objects_box(recipe, options, lowest, scenes, tmp_path
         )
 
 
-def test_the_papers_score_finds_the_texture_that_negatives_lack(tmp_path):
+def test_the_papers_score_finds_the_texture_that_negatives_lack(tmp_path, device):
     rows, columns = np.mgrid[:96, :96]
     for index in range(4):
         pixels = 128 + 20 * np.sin(rows / 2 + index)
@@ -140,7 +140,7 @@ def rows_of(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
 
-def test_audit_finds_the_wrong_tag_and_the_missing_one(noisy, scenes, tmp_path):
+def test_audit_finds_the_wrong_tag_and_the_missing_one(noisy, scenes, tmp_path, device):
     table, name = noisy
     before = table.read_bytes()
     for _ in range(2):
@@ -166,7 +166,7 @@ def test_audit_finds_the_wrong_tag_and_the_missing_one(noisy, scenes, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:The memory has only")
 @pytest.mark.parametrize("method", ["knn", "memory"])
-def test_the_other_methods_rank_it_among_the_least_trusted(method, noisy, scenes, tmp_path):
+def test_the_other_methods_rank_it_among_the_least_trusted(method, noisy, scenes, tmp_path, device):
     audit(noisy[0], tmp_path / "out", images=scenes, cfg_options=colours(0) | {"stages.1.methods": method})
     assert noisy[1] in [row["image"] for row in rows_of(tmp_path / "out" / "suspects.csv")[:10]]
 

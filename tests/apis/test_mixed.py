@@ -35,7 +35,7 @@ def assert_has_the_true_boxes(run, truth):
         assert (found[image.name].scores == 1).all()
 
 
-def test_all_three_kinds(shapes, tiny_default, tmp_path, unformatted, capsys):
+def test_all_three_kinds(shapes, tiny_default, tmp_path, unformatted, capsys, device):
     truth, run = some_truth(shapes, tmp_path / "boxes.json", 3), tmp_path / "run"
     arguments = dict(boxes=tmp_path / "boxes.json", unlabeled=shapes, cfg_options=ANY_SCORE)
     fit(shapes / "tags.csv", run, tiny_default, **arguments)

@@ -38,7 +38,7 @@ def folders(tmp_path):
     return tmp_path / "queries", tmp_path / "pool"
 
 
-def test_like_images_are_kept_and_copies_dropped(folders, tmp_path, monkeypatch):
+def test_like_images_are_kept_and_copies_dropped(folders, tmp_path, monkeypatch, device):
     for name in ("_BATCH", "_BLOCK"):  # So that results are merged over blocks.
         monkeypatch.setattr(api, name, 2 if name == "_BATCH" else 1)
     options = (

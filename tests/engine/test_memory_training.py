@@ -10,7 +10,6 @@ from mmwsod.apis import runs
 from mmwsod.datasets import WebImageDataset
 from tests.helpers import (
     REPOSITORY,
-    assert_same_weights,
     free_port,
     logged,
     run_process,
@@ -48,7 +47,7 @@ def small(tmp_path, monkeypatch, unformatted):
     return save
 
 
-def test_it_learns_draws_and_resumes_exactly(small, tmp_path):
+def test_it_learns_draws_and_resumes_exactly(small, tmp_path, device):
     config = small(default_hooks__checkpoint__max_keep_ckpts=4)
     runs.train(config, "run")
     assert logged(tmp_path / "run", "kept_share")[::2] == pytest.approx([0, 0, 0.1, 0.15])
@@ -60,10 +59,12 @@ def test_it_learns_draws_and_resumes_exactly(small, tmp_path):
     )
 
     runs.train(config, "resumed", resume="run/epoch_2.pth")
-    assert_same_weights(tmp_path / "run" / "model.pth", tmp_path / "resumed" / "model.pth")
+    tolerance = 0 if device.type == "cpu" else 1e-3  # A GPU sums in any order.
+    found = (weights(tmp_path / name / "model.pth") for name in ("run", "resumed"))
+    torch.testing.assert_close(*found, rtol=tolerance, atol=tolerance)
 
 
-def test_the_backbone_is_fine_tuned(small, tmp_path):
+def test_the_backbone_is_fine_tuned(small, tmp_path, device):
     options = dict(model__backbone__model_name="resnet10t", model__in_channels=512, train_cfg__max_epochs=2)
     runs.train(small("memory_r50_web", optim_wrapper__optimizer__lr=1e-3, **options), "run")
     key = "backbone.model.layer4.0.conv1.weight"

@@ -12,10 +12,22 @@ from mmwsod.apis import runs
 from mmwsod.apis.configs import load_config
 from mmwsod.datasets.pipelines import nested_configs
 from mmwsod.formats.coco import read_boxes
-from tests.helpers import REPOSITORY, free_port, logged, run_process, save_image, shorten, weights, write_voc
+from tests.helpers import (
+    REPOSITORY,
+    free_port,
+    logged,
+    narrow,
+    run_process,
+    save_image,
+    shorten,
+    small_config,
+    weights,
+    write_voc,
+)
 from tests.models.pisa.builders import tiny_config
 
 VOC, COCO = "s4od_faster-rcnn_dinov2-s_voc07", "s4od_faster-rcnn_r50_fpn_1x_coco-backpack"
+CELL = "s4od_cell_dinov2-s_voc07"
 
 
 @pytest.fixture
@@ -28,7 +40,7 @@ def small(in_data_folder, tmp_path):
     shutil.copy(tmp_path / "data" / "VOCdevkit" / "VOC2007" / "JPEGImages" / "t0.jpg", tmp_path / "pool")
 
     def save(name, options=None):
-        cfg = shorten(tiny_config(name), sam=None)
+        cfg = shorten(narrow(small_config(name, num_classes=2)) if name == CELL else tiny_config(name), sam=None)
         for part in nested_configs(list(cfg.values())):
             smaller = dict(batch_size=2, persistent_workers=False, score_thr=0, max_iters=3, indices=None)
             part.update({key: value for key, value in smaller.items() if key in part and part is not cfg.s4od})
@@ -38,7 +50,7 @@ def small(in_data_folder, tmp_path):
         for key in ("train_dataloader", "val_dataloader", "test_dataloader"):
             if key in cfg:
                 cfg[key].dataset.metainfo = dict(classes=("cat", "dog"))
-        cfg.model.test_cfg.rcnn.max_per_img = 1
+        cfg.model.test_cfg.get("rcnn", cfg.model.test_cfg).max_per_img = 1
         cfg.unlabeled_dataset = dict(type="UnlabeledDataset", ann_file="pool")
         cfg.merge_from_dict(options or {})
         cfg.dump("small.py")
@@ -48,7 +60,7 @@ def small(in_data_folder, tmp_path):
 
 
 @pytest.mark.parametrize("name", [VOC, COCO])
-def test_a_config_runs_every_stage_and_leaves_a_stock_detector(name, small, tmp_path, capsys):
+def test_a_config_runs_every_stage_and_leaves_a_stock_detector(name, small, tmp_path, capsys, device):
     runs.train(small(name), "run")
     run = tmp_path / "run"
     pseudo, counts = (
@@ -72,6 +84,14 @@ def test_a_config_runs_every_stage_and_leaves_a_stock_detector(name, small, tmp_
     assert [line.split()[1] for line in capsys.readouterr().err.splitlines() if "already done" in line] == [
         "teacher:"
     ]
+
+
+def test_the_default_detector_is_its_own_student(small, tmp_path, device):
+    runs.train(small(CELL, {"s4od.min_score": 0}), "run")
+    assert "loss_consistency" in (next((tmp_path / "run" / "student").glob("*/vis_data/scalars.json"))).read_text()
+    teacher, last = (weights(tmp_path / "run" / folder / "model.pth") for folder in ("teacher", "."))
+    assert teacher.keys() == last.keys()
+    assert not torch.equal(teacher["bbox_head.regress.weight"], last["bbox_head.regress.weight"])
 
 
 def test_joint_training_with_pisa_in_one_config(small, tmp_path):

@@ -83,3 +83,21 @@ def test_continuous_voc_metric_reads_our_boxes_as_we_mean_them():
     sample = dict(gt_instances=instances([0, 0, 3, 3]), ignored_instances=instances())
     metric.process({}, [sample | dict(pred_instances=instances([0, 0, 4, 4]))])
     assert metric.evaluate(1)["pascal_voc/mAP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("mode", ["11points", "area"])
+def test_continuous_voc_metric_agrees_with_mmdets_arithmetic(mode):
+    def instances(count, seed):
+        boxes = random_boxes(count, seed=seed)
+        return dict(bboxes=boxes, labels=torch.randint(2, (len(boxes),)), scores=torch.rand(len(boxes)))
+
+    keys = dict(pred_instances=30, gt_instances=4, ignored_instances=1)
+    samples = [{key: instances(count, 31 * image + count) for key, count in keys.items()} for image in range(12)]
+    found = []
+    for plain in (True, False):
+        metric = ContinuousVOCMetric(iou_thrs=0.41, eval_mode=mode)
+        metric._is_plain = lambda plain=plain: plain
+        metric.dataset_meta = dict(classes=("cat", "dog"))
+        metric.process({}, samples)
+        found.append(metric.compute_metrics(metric.results)["mAP"])
+    assert found[0] == pytest.approx(found[1], abs=1e-6) and found[0] > 0.01

@@ -1,5 +1,6 @@
 """What a stage declares. ``StageRunner`` decides whether it runs, and on which rank."""
 
+import copy
 import functools
 import itertools
 import json
@@ -13,11 +14,12 @@ from mmdet.registry import DATASETS
 from mmengine import Config, Registry
 from mmengine.runner import Runner
 
-from mmwsod.datasets.pipelines import inner_datasets
+from mmwsod.datasets.pipelines import inner_datasets, joined_datasets
 from mmwsod.formats.cache import file_digest, settings_digest
 
 STAGES = Registry("stage", scope="mmwsod")
 _runner_numbers = itertools.count()
+_REMEMBERED_DATASETS = 2
 
 # Keys that say how any training runs, and not what it trains.
 RUNTIME_KEYS = (
@@ -53,6 +55,12 @@ class Run:
     held_out: tuple[Path, list[int]] | None = None
     _read: dict[str, tuple[list[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
 
+    def declare_loader(self, key: str, datasets: list[Any]) -> None:
+        """Add a loader like the test set's, unless it is there."""
+        if key not in self.loaders:
+            self.cfg[key] = copy.deepcopy({**self.cfg.test_dataloader, "dataset": joined_datasets(datasets)})
+            self.loaders += (key,)
+
     def datasets(self) -> Iterator[Any]:
         """The configs of the data sets behind :attr:`loaders`."""
         for key in self.loaders:
@@ -60,15 +68,17 @@ class Run:
                 yield from inner_datasets(self.cfg[key].dataset)
 
     def items(self, dataset: Mapping[str, Any]) -> list[dict[str, Any]]:
-        """A data set's items before its pipeline. Each data set is read once per run."""
+        """A data set's items before its pipeline. The latest few data sets are remembered."""
         return self._items_and_metainfo(dataset)[0]
 
     def _items_and_metainfo(self, dataset: Mapping[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         settings = {**dataset, "pipeline": []}
-        if (key := settings_digest(settings)) not in self._read:
+        if (found := self._read.pop(key := settings_digest(settings), None)) is None:
+            if len(self._read) == _REMEMBERED_DATASETS:
+                del self._read[next(iter(self._read))]
             built = DATASETS.build(settings)
-            self._read[key] = [built.get_data_info(index) for index in range(len(built))], built.metainfo
-        return self._read[key]
+            found = [built.get_data_info(index) for index in range(len(built))], built.metainfo
+        return self._read.setdefault(key, found)
 
     def metainfo(self) -> dict[str, Any]:
         """That of the training set."""

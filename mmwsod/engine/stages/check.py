@@ -1,25 +1,22 @@
 """The stage that chooses each class's score threshold from the tags."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from mmdet.registry import MODELS
 from mmengine import dist
-from mmengine.model import revert_sync_batchnorm
 
-from mmwsod.device import current_device
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import STAGES, Run, Stage
 from mmwsod.engine.stages.label import declare_label_loader, label_inputs
-from mmwsod.engine.stages.reading import read_images
+from mmwsod.engine.stages.reading import read_images, trained_model
 from mmwsod.engine.stages.references import sample_references
 from mmwsod.errors import UserError
 from mmwsod.evaluation.tag_checks import choose_thresholds, tag_counts
 from mmwsod.formats import checks
 from mmwsod.formats.labels import PRESENT
-from mmwsod.models.weights import load_model
 
 _MAPS_PER_CLASS = 3
 
@@ -57,7 +54,8 @@ class CheckStage(Stage):
         items, usual, classes = self._items(run), run_folder.min_score(run.cfg), run.classes()
         tags = np.stack([item["tags"] for item in items])
         sample = np.array(sample_references(tags, self.max_images))
-        scores, maps = self._predict(run, run.work_dir / run_folder.MODEL, sample)
+        pictured = [sample[tags[sample, label] == PRESENT][:_MAPS_PER_CLASS] for label in range(len(classes))]
+        scores, maps = self._predict(run, run.work_dir / run_folder.MODEL, sample, np.concatenate(pictured))
         thresholds = choose_thresholds(scores, tags[sample], usual)
         counts, unseen = tag_counts(scores, tags[sample], thresholds), np.zeros(len(sample), bool)
         if run.held_out:
@@ -68,10 +66,10 @@ class CheckStage(Stage):
             its_thresholds = choose_thresholds(drafts[~unseen], tags[places[~unseen]], usual)
             counts = tag_counts(drafts[unseen], tags[places[unseen]], its_thresholds)
         shown = [
-            dict(label=label, name=items[sample[row]]["file_name"], rows=maps[row][label].tolist())
-            for label in range(len(classes))
-            for row in np.flatnonzero(tags[sample, label] == PRESENT)[:_MAPS_PER_CLASS]
-            if maps[row]
+            dict(label=label, name=items[place]["file_name"], rows=maps[place][label].tolist())
+            for label, places in enumerate(pictured)
+            for place in places
+            if maps[place]
         ]
         by_class = (dict(zip(classes, values.tolist(), strict=True)) for values in (thresholds.round(3), counts))
         if dist.is_main_process():
@@ -81,17 +79,17 @@ class CheckStage(Stage):
             found.write(run.work_dir / run_folder.MODEL)
 
     def _predict(
-        self, run: Run, weights: Path, places: np.ndarray
-    ) -> tuple[np.ndarray, list[dict[int, np.ndarray]]]:
-        """Each image's best score for each class, without its tags, and the class maps of those tags."""
-        model, items = revert_sync_batchnorm(MODELS.build(run.copy_cfg().model)), self._items(run)
-        model.load_state_dict(load_model(weights)[0])
-        model.to(current_device()).eval()
+        self, run: Run, weights: Path, places: np.ndarray, pictured: Iterable[int] = ()
+    ) -> tuple[np.ndarray, dict[int, dict[int, np.ndarray]]]:
+        """Each image's best score for each class, without its tags, and the ``pictured`` ones' class maps."""
+        model, items = trained_model(run.copy_cfg().model, weights), self._items(run)
         loader = run.copy_cfg().label_dataloader
         loader.dataset.indices = [items[place]["img_id"] for place in places]
+        paths = {items[place]["img_path"] for place in pictured}
 
         def read(inputs: Any, samples: list[Any]) -> Any:
-            maps = model.class_maps(inputs, samples) if hasattr(model, "class_maps") else None
+            wanted = hasattr(model, "class_maps") and any(sample.img_path in paths for sample in samples)
+            maps = model.class_maps(inputs, samples) if wanted else None
             tags = [sample.pop("gt_tags", None) for sample in samples]
             for index, sample in enumerate(model.predict(inputs, samples)):
                 found = sample.pred_instances.cpu()
@@ -105,6 +103,6 @@ class CheckStage(Stage):
                 )
                 yield best.numpy(), dict(its_maps)
 
-        found = read_images(run.label, loader, model, read)
+        found = read_images(run.label, loader, model, read, threads=True)
         scores, maps = zip(*(found[items[place]["img_path"]] for place in places), strict=True)
-        return np.stack(scores), list(maps)
+        return np.stack(scores), dict(zip(places.tolist(), maps, strict=True))

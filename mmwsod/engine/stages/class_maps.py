@@ -3,17 +3,14 @@
 from abc import abstractmethod
 from typing import Any
 
-from mmdet.registry import MODELS
 from mmengine import dist
 from torch import Tensor
 
-from mmwsod.device import current_device
 from mmwsod.engine.stages.base import Run, Stage
 from mmwsod.engine.stages.label import declare_label_loader
 from mmwsod.engine.stages.prior import keep_only_prior
-from mmwsod.engine.stages.reading import read_images
+from mmwsod.engine.stages.reading import read_images, trained_model
 from mmwsod.errors import UserError
-from mmwsod.models.weights import load_model
 
 
 class ClassMapStage(Stage):
@@ -42,16 +39,14 @@ class ClassMapStage(Stage):
 
     def run(self, run: Run, interrupted: bool) -> None:
         model_cfg, loader_cfg = self._model_and_loader(run)
-        model = MODELS.build(model_cfg)
         if run.weights is None:
             raise UserError(f"{type(self).__name__} needs a PriorStage before it in stages.")
-        model.load_state_dict(load_model(run.weights)[0])
-        model.to(current_device()).eval()
+        model = trained_model(model_cfg, run.weights)
 
         def read(inputs: Any, samples: list[Any]) -> list[Any]:
             class_maps = model.roi_head.class_maps(model.extract_feat(inputs), samples)
             return [self.read(run, maps.cpu()) for maps in class_maps]
 
-        results = read_images(run.label, loader_cfg, model, read)
+        results = read_images(run.label, loader_cfg, model, read, threads=True)
         if dist.is_main_process():
             self.write(run, results)

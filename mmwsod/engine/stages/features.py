@@ -21,7 +21,7 @@ from mmwsod.ops.precision import fast_dtype
 from mmwsod.parallel import alike_batches, model_map
 
 # Part of the cache key: raise it when the same settings come to give other features.
-_REVISION = 2
+_REVISION = 3
 _NEED_NO_PIXELS = ("LoadAnnotations", "LoadRegionProposals", "LoadView", "PackWeakInputs", "TestTimeAug")
 
 

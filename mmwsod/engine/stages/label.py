@@ -1,6 +1,5 @@
 """The stage that writes boxes for the training images."""
 
-import copy
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,6 @@ from mmwsod.engine.stages.base import STAGES, Run, Stage
 
 def declare_label_loader(run: Run) -> None:
     """Add ``label_dataloader``: the training images, with their tags, through the test pipeline."""
-    if "label_dataloader" in run.loaders:
-        return
     datasets = []
     for dataset in inner_datasets(run.cfg.train_dataloader.dataset):
         pipeline = prediction_pipeline(run.cfg)
@@ -20,9 +17,7 @@ def declare_label_loader(run: Run) -> None:
         for step, in_training in zip(*loaders, strict=False):
             step["source"] = in_training["source"]  # The test set's file would not have these images.
         datasets.append({**dataset, "pipeline": pipeline, "test_mode": True})
-    dataset = datasets[0] if len(datasets) == 1 else dict(type="ConcatDataset", datasets=datasets)
-    run.cfg.label_dataloader = copy.deepcopy({**run.cfg.test_dataloader, "dataset": dataset})
-    run.loaders += ("label_dataloader",)
+    run.declare_loader("label_dataloader", datasets)
 
 
 def _weights(run: Run) -> str | None:
@@ -30,19 +25,10 @@ def _weights(run: Run) -> str | None:
 
 
 def label_inputs(run: Run) -> Any:
-    """What decides the result of :func:`write_labels`."""
+    """What decides the latest model's boxes for ``label_dataloader``."""
     cfg = run.cfg
     settings = cfg.model, _weights(run), cfg.label_dataloader, cfg.get("label_evaluator")
     return settings, run.data_digest(cfg.label_dataloader.dataset)
-
-
-def write_labels(run: Run, name: str, path: Path, evaluator: Any = None) -> None:
-    """Save the latest model's boxes for ``label_dataloader``, logging in the subfolder ``name``."""
-    cfg = run.copy_cfg()
-    cfg.test_evaluator = [dict(type="BoxesWriter", path=str(path)), *filter(None, [evaluator])]
-    cfg.update(test_dataloader=cfg.label_dataloader, test_cfg=dict(type="TestLoop"))
-    cfg.update(load_from=_weights(run), resume=False)
-    run.build_runner(cfg, name, run.work_dir / name).test()
 
 
 @STAGES.register_module()
@@ -64,4 +50,9 @@ class LabelStage(Stage):
         return [run.work_dir / run_folder.BOXES]
 
     def run(self, run: Run, interrupted: bool) -> None:
-        write_labels(run, self.name, self.outputs(run)[0], run.cfg.get("label_evaluator"))
+        cfg = run.copy_cfg()
+        writer = dict(type="BoxesWriter", path=str(self.outputs(run)[0]))
+        cfg.test_evaluator = [writer, *filter(None, [cfg.get("label_evaluator")])]
+        cfg.update(test_dataloader=cfg.label_dataloader, test_cfg=dict(type="TestLoop"))
+        cfg.update(load_from=_weights(run), resume=False)
+        run.build_runner(cfg, self.name, run.work_dir / self.name).test()

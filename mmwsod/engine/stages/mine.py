@@ -1,5 +1,7 @@
 """The stage that turns candidates, and a detector's boxes once there is one, into pseudo boxes."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,10 @@ from mmengine.evaluator import Evaluator
 from mmwsod.datasets.pipelines import inner_datasets
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import STAGES, Run, Stage
-from mmwsod.engine.stages.label import declare_label_loader, label_inputs, write_labels
+from mmwsod.engine.stages.label import declare_label_loader, label_inputs
+from mmwsod.engine.stages.reading import read_images, trained_model
 from mmwsod.errors import UserError
+from mmwsod.evaluation.metrics import predicted_boxes
 from mmwsod.formats.coco import read_boxes, to_coco, write_boxes
 from mmwsod.formats.data import read_truth
 from mmwsod.formats.given_boxes import GivenBoxes
@@ -52,19 +56,15 @@ class MineStage(Stage):
         return [(run.work_dir if self.name == "label" else run.work_dir / self.name) / run_folder.BOXES]
 
     def run(self, run: Run, interrupted: bool) -> None:
-        detections = run.work_dir / self.name / "detections.json"
-        if run.weights:
-            write_labels(run, self.name, detections)
-        if not dist.is_main_process():
-            return
         candidates, miner = read_boxes(Path(str(run.candidates))), TASK_UTILS.build(self.miner)
         if len(set(candidates.names)) < len(candidates.names):
             raise UserError("Two of train_dataloader's data sets have an image of the same name. Rename one.")
-        images = candidates.images
         if run.weights:
-            images = list(map(snapped, read_boxes(detections).images, images))
-            detections.unlink()
-        mined = BoxSet(candidates.classes, [instances(image, miner) for image in images])
+            mined = BoxSet(candidates.classes, _mine_detections(run, run.weights, candidates, miner))
+        else:
+            mined = BoxSet(candidates.classes, [instances(image, miner) for image in candidates.images])
+        if not dist.is_main_process():
+            return
         if given := run.cfg.get("given_boxes"):
             mined.images = list(map(GivenBoxes.read(given, mined.names, mined.classes).over, mined.images))
         write_boxes(self.outputs(run)[0], mined)
@@ -74,6 +74,22 @@ class MineStage(Stage):
     def configure(self, run: Run) -> None:
         for dataset in inner_datasets(run.cfg.train_dataloader.dataset):
             dataset.update(type="PseudoBoxDataset", boxes_file=str(self.outputs(run)[0]), **_given(run))
+
+
+def _mine_detections(run: Run, weights: Path, candidates: BoxSet, miner: Any) -> list[ImageBoxes]:
+    """Image by image, so that only what is mined is kept."""
+    cfg, places = run.copy_cfg(), defaultdict(list)
+    for place, item in enumerate(run.all_items(cfg.label_dataloader.dataset)):
+        places[item["img_path"]].append(place)  # Two data sets may share an image.
+    model = trained_model(cfg.model, weights)
+
+    def read(inputs: Any, samples: list[Any]) -> Iterator[dict[int, ImageBoxes]]:
+        for sample in model.predict(inputs, samples):
+            found = predicted_boxes(sample.to_dict())
+            yield {at: instances(snapped(found, candidates.images[at]), miner) for at in places[sample.img_path]}
+
+    results = read_images(run.label, cfg.label_dataloader, model, read, threads=True).values()
+    return [image for _, image in sorted(pair for some in results for pair in some.items())]
 
 
 def _given(run: Run) -> dict[str, Any]:

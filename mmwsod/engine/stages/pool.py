@@ -63,11 +63,9 @@ def pool_dataset(run: Run, pipeline: Any) -> dict[str, Any]:
 
 def declare_prediction_loader(run: Run, key: str, dataset: Any) -> None:
     """Add the loader ``key``: a data set's images through the test pipeline."""
-    if key not in run.loaders:
-        parts = [{**part, "pipeline": prediction_pipeline(run.cfg)} for part in inner_datasets(dataset)]
-        joined = parts[0] if len(parts) == 1 else dict(type="ConcatDataset", datasets=parts)
-        run.cfg[key] = copy.deepcopy({**run.cfg.test_dataloader, "dataset": joined})
-        run.loaders += (key,)
+    run.declare_loader(
+        key, [{**part, "pipeline": prediction_pipeline(run.cfg)} for part in inner_datasets(dataset)]
+    )
 
 
 def declare_pool_loader(run: Run) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmdet.registry import TASK_UTILS
 from torch import Tensor
 
@@ -39,15 +40,15 @@ class PromptStage(ClassMapStage):
     def outputs(self, run: Run) -> list[Path]:
         return [run.work_dir / "prompts.json"]
 
-    def read(self, run: Run, maps: Tensor) -> list[list[float]]:
+    def read(self, run: Run, maps: Tensor) -> np.ndarray:
         count = _mask_sources(run)[0].get("zoom", 1) * min(self.base + self.per_tag * len(maps), self.limit)
-        return spread_prompts(maps, max(count, len(maps))).double().round(decimals=4).tolist()
+        return spread_prompts(maps, max(count, len(maps))).double().round(decimals=4).numpy()
 
     def write(self, run: Run, results: dict[str, Any]) -> None:
         points: dict[str, list[list[float]]] = {}
         for path, its_points in results.items():
             known = points.setdefault(file_digest(path), [])  # Copies of an image may have other tags.
-            known += [point for point in its_points if point not in known]
+            known += [point for point in its_points.tolist() if point not in known]
         write_prompts(self.outputs(run)[0], points)
 
     def configure(self, run: Run) -> None:

@@ -26,8 +26,8 @@ def tagged_items(run: Run) -> list[dict[str, Any]]:
 
 def loader_of(run: Run, places: Any) -> dict[str, Any]:
     """The training loader, for those places among :func:`tagged_items`."""
-    loader = run.copy_cfg().train_dataloader
-    ids = [tagged_items(run)[place]["img_id"] for place in places]
+    loader, items = run.copy_cfg().train_dataloader, tagged_items(run)
+    ids = [items[place]["img_id"] for place in places]
     return dict(
         loader, dataset={**loader.dataset, "indices": ids}, sampler=dict(type="DefaultSampler", shuffle=False)
     )

@@ -3,7 +3,7 @@
 from mmengine import Config
 
 from mmwsod import selector_from
-from mmwsod.datasets.pipelines import inner_datasets, type_name
+from mmwsod.datasets.pipelines import inner_datasets, joined_datasets, type_name
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import RUNTIME_KEYS, STAGES, NestingStage, Run
 from mmwsod.errors import UserError
@@ -32,8 +32,7 @@ def selector_recipe(run: Run, or_itself: bool = False) -> Config:
     if other := [type_name(source) for source in sources if type_name(source) != "TagDataset"]:
         raise UserError(f"train_dataloader.dataset is a {other[0]}, but a selector needs a TagDataset.")
     for loader in (cfg.train_dataloader, cfg.test_dataloader):
-        parts = [{**source, "pipeline": loader.dataset.pipeline} for source in sources]
-        loader.dataset = parts[0] if len(parts) == 1 else dict(type="ConcatDataset", datasets=parts)
+        loader.dataset = joined_datasets([{**source, "pipeline": loader.dataset.pipeline} for source in sources])
     return Config(cfg.to_dict(), format_python_code=False)
 
 

@@ -29,8 +29,8 @@ class CachedFeaturePreprocessor(BaseDataPreprocessor):
 
 
 def _stack(maps: list[Tensor]) -> Tensor:
-    shape = map(max, zip(*(one.shape for one in maps), strict=True))
-    batch = torch.zeros(len(maps), *shape, device=maps[0].device)
+    channels, height, width = map(max, zip(*(one.shape for one in maps), strict=True))
+    batch = torch.zeros(len(maps), height, width, channels, device=maps[0].device).permute(0, 3, 1, 2)
     for slot, one in zip(batch, maps, strict=True):
         slot[:, : one.shape[1], : one.shape[2]] = one
     return batch

@@ -82,7 +82,7 @@ class CellDetector(SingleStageDetector):
                 np.clip(at * shrink, 0, size - 1).astype(int) for at, size in ((rows, height), (columns, width))
             )
             flat = torch.from_numpy(y[:, None] * width + x).to(device, non_blocking=True)
-            windows.append(one.flatten(1).T.contiguous()[flat] * mask)
+            windows.append(one.flatten(1).T.index_select(0, flat.flatten()).unflatten(0, flat.shape).mul_(mask))
 
         objects = sample.gt_instances.clone()
         moves = np.tile(np.stack([scale, corner * stride])[:, ::-1], 2)

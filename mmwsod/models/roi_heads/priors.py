@@ -84,7 +84,7 @@ class ClassMapPrior(BaseModule):
     def loss(
         self, maps: Tensor, class_token: Tensor | None, tags: Tensor, continuation_lambda: float = 0
     ) -> Tensor:
-        cells = maps.detach().flatten(1).T
+        cells = maps.detach().permute(1, 2, 0).flatten(0, 1).contiguous()
         loss = tag_cross_entropy(self._training_scores(cells, len(tags)), tags)
         if (weight := self.sparsity * (1 - self.continuation * continuation_lambda / _SPARSE_SHARE)) > 0:
             sampled = cells[torch.randint(len(cells), (_SAMPLED_CELLS,), device=cells.device)]
@@ -99,7 +99,7 @@ class ClassMapPrior(BaseModule):
     @torch.no_grad()
     def class_maps(self, maps: Tensor, class_token: Tensor | None) -> tuple[Tensor, Tensor]:
         """Each class's cleaned map (C, H, W), which peaks at 1, and its image score (C,)."""
-        cells = maps.flatten(1).T.contiguous()
+        cells = maps.permute(1, 2, 0).flatten(0, 1).contiguous()
         raw = self._raw_maps(cells)
         clean = clean_maps(raw, cells, class_token, self.temperature)
         return clean.T.unflatten(1, maps.shape[1:]), top_mean(raw, self.top_cells)
