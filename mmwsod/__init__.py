@@ -23,12 +23,12 @@ _REGISTRY_PACKAGES = {
     "DATA_SAMPLERS": ("datasets",),
     "TRANSFORMS": ("datasets",),
     "MODELS": ("models",),
-    "METRICS": ("evaluation",),
+    "METRICS": ("evaluation.metrics",),
     "HOOKS": ("engine",),
     "OPTIMIZERS": ("engine",),
     "RUNNERS": ("engine",),
 }
-_EXPORTING_PACKAGES = ("proposals", "datasets", "models", "evaluation", "engine")
+_EXPORTING_PACKAGES = ("proposals", "datasets", "models", "evaluation.metrics", "engine")
 _API = (
     *("Inferencer", "annotate", "audit", "cache", "detect", "evaluate", "export", "fit", "inspect", "propose"),
     *("retrieve", "zoo"),

@@ -115,6 +115,7 @@ def _detect_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _evaluate_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(needs_stack=False)
     parser.add_argument("boxes", metavar="BOXES.json", help="from fit or detect")
     parser.add_argument("truth", metavar="TRUTH", help=_TRUTH)
     parser.add_argument("--iou", type=float, help="the overlap that is a hit (default: 0.5)")

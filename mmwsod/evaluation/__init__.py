@@ -1,5 +1,1 @@
-"""Scoring boxes against the truth."""
-
-from mmwsod.evaluation.metrics import BoxesWriter, ContinuousVOCMetric, CorLocMetric, TagAccuracy
-
-__all__ = ["BoxesWriter", "ContinuousVOCMetric", "CorLocMetric", "TagAccuracy"]
+"""Scoring boxes against the truth. Only ``metrics`` loads torch, so that ``evaluate`` starts quickly."""

@@ -16,6 +16,8 @@ from mmwsod.formats.coco import write_boxes
 from mmwsod.formats.data import read_truth
 from mmwsod.formats.labels import BoxSet, ImageBoxes
 
+__all__ = ["BoxesWriter", "ContinuousVOCMetric", "CorLocMetric", "TagAccuracy"]
+
 
 def predicted_boxes(sample: Mapping[str, Any]) -> ImageBoxes:
     """From a data sample's ``to_dict()``, which is also what metrics are given."""

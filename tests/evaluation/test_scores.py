@@ -7,8 +7,8 @@ from mmdet.evaluation.functional import average_precision as mmdet_average_preci
 from mmdet.evaluation.functional.mean_ap import tpfp_default
 
 from mmwsod import UserError
-from mmwsod.evaluation import ContinuousVOCMetric
 from mmwsod.evaluation.coco_ap import coco_ap
+from mmwsod.evaluation.metrics import ContinuousVOCMetric
 from mmwsod.evaluation.scores import align, average_precision, corloc, proposal_recall, voc_ap
 from mmwsod.formats.labels import BoxSet, ImageBoxes
 from tests.helpers import random_boxes
