@@ -58,7 +58,7 @@ class AuditStage(Stage):
     def run(self, run: Run, interrupted: bool) -> None:
         (miner, references), items = build_miner(run, self.max_reference_rows), tagged_items(run)
         read = functools.partial(summaries, miner, references, "memory" in self.methods)
-        found = read_images(run.label, loader_of(run, range(len(items))), miner, read)
+        found = read_images(run.label, loader_of(run, range(len(items))), miner, read, threads=True)
         images = Summary(*map(torch.stack, zip(*(found[item["img_path"]] for item in items), strict=True)))
         tags = torch.from_numpy(np.stack([item["tags"] for item in items]))
         scores = audit_scores(images, tags, self.methods)  # On every rank, since the memory gathers from all.

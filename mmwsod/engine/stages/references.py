@@ -57,7 +57,9 @@ def build_miner(run: Run, max_rows: int) -> tuple[NegativeMiner, References]:
         cells = read_images(f"{run.label}: words", loader, model, some_cells)
         model.score.learn_words(torch.cat(list(cells.values())).to(current_device()))
     places = sample_references(tags, max_rows // model.score.rows_per_reference)
-    found = read_images(f"{run.label}: references", loader_of(run, places), model, model.reference_rows)
+    found = read_images(
+        f"{run.label}: references", loader_of(run, places), model, model.reference_rows, threads=True
+    )
     paths = [items[place]["img_path"] for place in places]
     rows, boxes = (torch.stack([found[path][part] for path in paths]) for part in (0, 1))
     on_device = (
