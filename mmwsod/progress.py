@@ -6,7 +6,7 @@ import sys
 from tqdm import tqdm
 
 _FORMAT = (
-    "{desc:<24}{percentage:3.0f}%|{bar:16}| {n_fmt}/{total_fmt} [{elapsed} so far, {remaining} left, {rate_fmt}]"
+    "{desc:<24} {percentage:3.0f}%|{bar:16}| {n_fmt}/{total_fmt} [{elapsed} so far, {remaining} left, {rate_fmt}]"
 )
 
 

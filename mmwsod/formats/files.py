@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 def remembered_per_file(read: Callable[[str | Path], Result]) -> Callable[[str | Path], Result]:
     """Has a function of a file's content read it again only when the file has been written to."""
-    remembered = functools.lru_cache(2**18)(lambda path, *_status: read(path))
+    remembered = functools.lru_cache(2**21)(lambda path, *_status: read(path))
 
     @functools.wraps(read)
     def look_up(path: str | Path) -> Result:

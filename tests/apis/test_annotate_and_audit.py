@@ -13,8 +13,10 @@ from torch.nn import functional
 from torchvision.ops import box_convert
 
 from mmwsod import UserError
+from mmwsod.apis import runs
 from mmwsod.apis.annotate import annotate
 from mmwsod.apis.audit import audit
+from mmwsod.apis.configs import load_config
 from mmwsod.apis.evaluate import evaluate
 from mmwsod.apis.export import export
 from mmwsod.apis.fit import fit
@@ -22,9 +24,10 @@ from mmwsod.cli import main
 from mmwsod.datasets import PackWeakInputs, PseudoBoxDataset
 from mmwsod.datasets.generated import generate_shapes
 from mmwsod.engine.stages.references import sample_references
+from mmwsod.formats.coco import read_boxes
 from mmwsod.formats.data import read_tags, read_truth
 from mmwsod.models.annotators.mi_svm import refine_picks
-from tests.helpers import TINY_RECIPE, assert_same_weights, weights
+from tests.helpers import REPOSITORY, TINY_RECIPE, assert_same_weights, free_port, run_process, weights
 
 
 @MODELS.register_module()
@@ -169,6 +172,22 @@ def test_audit_finds_the_wrong_tag_and_the_missing_one(noisy, scenes, tmp_path, 
 def test_the_other_methods_rank_it_among_the_least_trusted(method, noisy, scenes, tmp_path, device):
     audit(noisy[0], tmp_path / "out", images=scenes, cfg_options=colours(0) | {"stages.1.methods": method})
     assert noisy[1] in [row["image"] for row in rows_of(tmp_path / "out" / "suspects.csv")[:10]]
+
+
+def test_two_cpu_ranks_annotate_and_audit_as_one_does(noisy, scenes, tmp_path):
+    cfg = load_config("annotate_dinov2-s_voc07", colours() | {"label_evaluator": None})
+    cfg.stages.append(dict(type="AuditStage"))
+    cfg.train_dataloader.dataset.update(data_root=None, ann_file=str(noisy[0]), data_prefix=dict(img=str(scenes)))
+    cfg.custom_imports = dict(imports=["mmwsod", __name__])
+    cfg.dump(config := tmp_path / "both.py")
+    runs.train(config, tmp_path / "one")
+    environment = dict(PORT=str(free_port()), PYTHONPATH=str(REPOSITORY))
+    script = REPOSITORY / "tools" / "dist_train.sh"
+    done = run_process(script, config, 2, "--work-dir", tmp_path / "two", env=environment)
+    assert done.returncode == 0, done.stderr
+    one, two = (read_boxes(tmp_path / name / "boxes.json").images for name in ("one", "two"))
+    np.testing.assert_allclose(*(np.vstack([image.rows() for image in its]) for its in (one, two)), atol=1e-4)
+    assert len({(tmp_path / name / "tag_weights.json").read_text() for name in ("one", "two")}) == 1
 
 
 def test_audit_leaves_users_files_alone(scenes, tmp_path, capsys):

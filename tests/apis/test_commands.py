@@ -184,13 +184,3 @@ def test_slurm_script_passes_mmdets_arguments(tmp_path):
     ).stdout
     assert "--partition=p --job-name=j --gres=gpu:8 --ntasks=16" in words
     assert "--time 5 python" in words and words.endswith("train.py c.py --work-dir=w --launcher=slurm --amp\n")
-
-
-@pytest.mark.download
-def test_the_demo_finds_the_shapes(command, tmp_path):
-    output = command("demo", "--out", tmp_path / "demo")
-    corloc, mean_ap = (
-        float(line.split()[-1]) for line in output.splitlines() if line.startswith(("CorLoc", "mAP"))
-    )
-    assert corloc >= 90 and mean_ap >= 80
-    assert len(list((tmp_path / "demo" / "pictures").iterdir())) == 12

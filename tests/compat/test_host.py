@@ -12,6 +12,7 @@ from mmengine.structures import InstanceData
 
 import mmwsod
 from mmwsod.compat import BrokenStackError, check_stack, stack_check
+from mmwsod.compat.missing_extension import standing_in
 from tests.helpers import make_sample, run_process
 
 safe_loading = pytest.mark.skipif(torch.__version__ < "2.6", reason="older torch unpickles freely")
@@ -39,6 +40,48 @@ def test_stock_detectors_inherit_train_and_predict(tmp_path, base, changes):
     (detector.roi_head if hasattr(detector, "roi_head") else detector.bbox_head).test_cfg.score_thr = 0
     found = detector.predict(images, samples)[0].pred_instances
     assert len(found) and torch.equal(found.scores, found.scores.sort(descending=True).values)
+
+
+STOCK_STEP = """
+import sys, torch
+if sys.argv[1] == "with":
+    import mmwsod
+from mmdet.registry import MODELS
+from mmdet.testing import demo_mm_inputs, get_detector_cfg
+from mmdet.utils import register_all_modules
+register_all_modules()
+config = get_detector_cfg("faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py")
+config.backbone.init_cfg = None
+torch.manual_seed(0)
+model = MODELS.build(config)
+losses = model(**model.data_preprocessor(demo_mm_inputs(1, [[3, 64, 64]]), True), mode="loss")
+print(model.parse_losses(losses)[0].item(), torch.rand(1).item())
+"""
+
+
+def test_a_stock_step_is_the_same_with_and_without_us():
+    if standing_in():
+        pytest.skip("without us, mmdet needs a compiled mmcv")
+    outputs = [run_process("python", "-c", STOCK_STEP, word, check=True).stdout for word in ("with", "without")]
+    assert outputs[0] == outputs[1] != ""
+
+
+def test_loading_our_parts_leaves_the_hosts_parts_and_torchs_state_alone():
+    program = """
+import mmwsod, torch, numpy, mmdet.models, mmdet.datasets, mmdet.engine, mmdet.evaluation, mmdet.registry as host
+def state():
+    backends = torch.backends.cudnn.benchmark, torch.backends.cuda.matmul.allow_tf32, torch.get_default_dtype()
+    return torch.get_rng_state().tolist(), numpy.random.get_state()[1].tolist(), torch.get_num_threads(), backends
+registries = [getattr(host, name) for name in mmwsod._REGISTRY_PACKAGES]
+before, stock = state(), [dict(registry.module_dict) for registry in registries]
+assert mmwsod.StageRunner and state() == before
+for registry, parts in zip(registries, stock):
+    assert parts.items() <= registry.module_dict.items()
+    ours = {name for name, part in registry.module_dict.items() if part.__module__.startswith("mmwsod")}
+    assert not ours & registry.parent.module_dict.keys(), ours
+"""
+    done = run_process("python", "-c", program)
+    assert done.returncode == 0, done.stderr
 
 
 def test_checkpoints_with_log_history_and_numpy_values_load(tmp_path):

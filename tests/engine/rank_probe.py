@@ -1,8 +1,11 @@
-"""A hook with which each rank of a distributed test saves what it saw and learnt."""
+"""Parts with which each rank of a distributed test saves what it prepared, saw and learnt."""
 
 import torch
 from mmdet.registry import HOOKS
+from mmengine import dist
 from mmengine.hooks import Hook
+
+from mmwsod.engine import STAGES, FeatureStage
 
 
 @HOOKS.register_module()
@@ -18,3 +21,11 @@ class RankProbeHook(Hook):
 
     def weights(self, runner):
         return {name: weight.clone() for name, weight in runner.model.module.state_dict().items()}
+
+
+@STAGES.register_module()
+class ProbedFeatureStage(FeatureStage):
+    def work(self, run, jobs):
+        run.work_dir.mkdir(parents=True, exist_ok=True)
+        (run.work_dir / f"prepared{dist.get_rank()}.txt").write_text("\n".join(image for _, image, _ in jobs))
+        return super().work(run, jobs)

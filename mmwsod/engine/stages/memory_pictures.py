@@ -4,15 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import MODELS
 from mmengine import dist
 
-from mmwsod.device import current_device
 from mmwsod.engine.stages.base import STAGES, Run, Stage
-from mmwsod.engine.stages.reading import read_images
+from mmwsod.engine.stages.reading import read_images, trained_model
 from mmwsod.errors import UserError
 from mmwsod.models.samples import to_original
-from mmwsod.models.weights import load_model, load_weights
 from mmwsod.ops.memory import slot_scores
 from mmwsod.visualization import memory as pictures
 from mmwsod.visualization.sheets import Tile
@@ -44,15 +41,13 @@ class MemoryPicturesStage(Stage):
     def run(self, run: Run, interrupted: bool) -> None:
         if not (path := run.cfg.get("load_from")):
             raise UserError("MemoryPicturesStage needs a TrainStage before it, or a checkpoint in load_from.")
-        model = MODELS.build(run.copy_cfg().model)
-        load_weights(model, load_model(path)[0], path, "the config's model")
-        counts = model.memory.counts.clone()
+        model = trained_model(run.copy_cfg().model, path)
+        counts = model.memory.counts.cpu()
         d_scores, r_scores = slot_scores(counts)
         mixed = d_scores.amax(0).masked_fill(counts.sum(0) < counts.sum(0).median(), 2).argsort()
         slots = self.slots or list(
             dict.fromkeys([*counts.sum(0).argsort(descending=True)[:8].tolist(), *mixed[:4].tolist()])
         )
-        model.to(current_device()).eval()
 
         def nearest_rois(inputs: Any, samples: list[Any]) -> Any:
             for features, areas, boxes, sample in zip(*model.rois(inputs, samples), samples, strict=True):

@@ -19,7 +19,7 @@ from mmwsod.parallel import alike_batches, model_map
 from mmwsod.progress import progress_bar
 
 
-def trained_model(config: Any, weights: Path) -> Any:
+def trained_model(config: Any, weights: str | Path) -> Any:
     """Ready to predict."""
     model = revert_sync_batchnorm(MODELS.build(config))
     load_weights(model, load_model(weights)[0], weights, "the config's model")
