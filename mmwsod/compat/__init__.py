@@ -12,6 +12,8 @@ __all__ = ["BrokenStackError", "check_stack", "install"]
 # The host's module, and the file whose ``apply`` is called with it once it has been imported.
 _REMEDIES = {
     "mmcv.ops.roi_align": "roi_align",
+    "mmcv.utils.ext_loader": "find_loader",
+    "mmengine.utils.dl_utils.misc": "find_loader",
     "mmdet.models.dense_heads.ssd_head": "ssd_head",
     "mmengine.config.config": "package_lookup",
     "mmengine.runner.checkpoint": "safe_checkpoints",
