@@ -8,8 +8,12 @@ from pathlib import Path
 import pytest
 
 import mmwsod
+from mmwsod.apis.configs import load_config
 from mmwsod.cli import main
 from mmwsod.cli.parser import build_parser
+from mmwsod.formats.coco import write_boxes
+from mmwsod.formats.data import read_truth
+from mmwsod.formats.labels import BoxSet
 from tests.helpers import REPOSITORY, save_image
 
 PAGES = sorted(
@@ -63,14 +67,17 @@ def test_links_lead_somewhere(page):
 def users_folder(shapes, retrained_run, tiny_default, tmp_path, monkeypatch, empty_cache, unformatted):
     """The files that the manual speaks of, with a tiny default recipe."""
     monkeypatch.chdir(shutil.copytree(shapes, tmp_path / "user"))
-    monkeypatch.setitem(mmwsod._ALIASES, "default", str(tiny_default))
+    any_score = {"s4od.score_thr": 0, "s4od.min_score": 0, "model.test_cfg.score_thr": 0}
+    load_config(tiny_default, any_score).dump(tmp_path / "default.py")
+    monkeypatch.setitem(mmwsod._ALIASES, "default", str(tmp_path / "default.py"))
     for name in ("photos", "new-photos", "more-photos", "pool"):
         shutil.copytree("test", name)
     shutil.copytree("train", "labelled")
     shutil.copy(next(Path("test").iterdir()), "photo.jpg")
     save_image(Path("validation", "1.jpg"))
     shutil.copytree(retrained_run, "run")
-    mmwsod.export(retrained_run, "coco", "corrected")
+    truth = read_truth("truth.json")[0]
+    write_boxes(Path("corrected", "boxes.json"), BoxSet(truth.classes, truth.images[:3]))
 
 
 @pytest.mark.download
@@ -86,4 +93,5 @@ def test_commands_run(page, users_folder):
             assert Path(words[words.index(option) + 1]).exists()
     for code in blocks(page, "python"):
         if code.startswith("import mmwsod"):
+            shutil.rmtree("run")
             exec(code, {})

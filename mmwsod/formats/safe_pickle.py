@@ -1,7 +1,9 @@
 """Reading pickles of arrays and containers, refusing anything that could run code."""
 
 import codecs
+import io
 import pickle
+import pickletools
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,7 @@ _NUMPY_BUILDERS = {
     ("multiarray", "scalar"): np.float64().__reduce__()[0],
     ("numeric", "_frombuffer"): np.empty(1).__reduce_ex__(5)[0],
 }
+_STORAGES = dict(Half="<f2", Float="<f4", Double="<f8", Byte="u1", Short="<i2", Int="<i4", Long="<i8", Bool="?")
 _ALLOWED = {
     ("numpy", "ndarray"): np.ndarray,
     ("numpy", "dtype"): np.dtype,
@@ -55,21 +58,22 @@ class _Unpickler(pickle.Unpickler):
         return _ALLOWED[module, name]
 
 
-def _load_storage(content: bytes) -> Any:
-    """torch's own function for this unpickles ``content`` without any limit."""
-    import io
+def _load_storage(content: bytes) -> np.ndarray:
+    """torch would unpickle ``content`` without any limit. It is five pickles, a length and then the values."""
+    file = io.BytesIO(content)
+    words = [str(word) for _ in range(5) for _, word, _ in pickletools.genops(file)]
+    kinds = [kind for name, kind in _STORAGES.items() if f"torch {name}Storage" in words]
+    if len(kinds) != 1:
+        raise pickle.UnpicklingError("it holds a tensor of a type that NumPy lacks")
+    return np.frombuffer(content, kinds[0], offset=file.tell() + 8)
 
-    import torch
 
-    if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 6):
-        raise pickle.UnpicklingError("it holds torch tensors, which only torch 2.6 or later reads safely")
-    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-
-
-def _rebuild_tensor(storage: Any, offset: int, size: Any, stride: Any, *_: Any) -> np.ndarray:
-    import torch
-
-    return torch.empty(0, dtype=storage.dtype).set_(storage).as_strided(size, stride, offset).numpy()
+def _rebuild_tensor(values: np.ndarray, offset: int, size: Any, stride: Any, *_: Any) -> np.ndarray:
+    """NumPy refuses a view that leaves the values."""
+    if values.dtype.hasobject:  # A pickle can pass any array, and such a view would be of pointers.
+        raise pickle.UnpicklingError("it holds a tensor of objects")
+    step = values.itemsize
+    return np.ndarray(size, values.dtype, values, offset * step, [count * step for count in stride]).copy()
 
 
 def read_pickle(path: Path) -> Any:

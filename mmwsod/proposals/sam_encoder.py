@@ -40,8 +40,9 @@ class ImageEncoder:
 
     def __call__(self, pixels: Tensor) -> list[Tensor]:
         """Features at strides 4, 8 and 16, channels last, of normalised images whose sides are multiples of 32."""
+        stages: list[Tensor] = []
         with frozen_pass(pixels.device):
-            cells, stages = self.trunk.patch_embed(pixels.to(self.dtype)), []
+            cells = self.trunk.patch_embed(pixels.to(self.dtype))
             cells = cells + self._positions_for(*cells.shape[1:3])
             for index, block in enumerate(self.trunk.blocks):
                 cells = block(cells)

@@ -9,6 +9,7 @@ from scipy.io import savemat
 
 from mmwsod import UserError
 from mmwsod.formats.proposal_files import image_number, write_proposals
+from mmwsod.formats.safe_pickle import read_pickle
 from mmwsod.proposals import ProposalFile
 from tests.helpers import save_image
 
@@ -79,10 +80,17 @@ def test_pickles(tmp_path, image, content, protocol):
     np.testing.assert_array_equal(pickled(tmp_path, content, protocol)(image, 1), CONTINUOUS[::-1])
 
 
-@pytest.mark.skipif(torch.__version__ < "2.6", reason="older torch cannot read tensors safely")
 def test_pickled_tensors(tmp_path, image):
     content = {"JPEGImages/000005.jpg": InstanceData(bboxes=torch.tensor(CONTINUOUS), scores=torch.tensor(SCORES))}
     np.testing.assert_array_equal(pickled(tmp_path, content)(image), CONTINUOUS[::-1])
+
+
+@pytest.mark.parametrize("kind", [torch.half, torch.double, torch.uint8, torch.int16, torch.int32, torch.int64])
+def test_a_pickled_view_keeps_its_values(tmp_path, kind):
+    views = [torch.arange(24).reshape(4, 6).to(kind).T[1::2, 1:], torch.zeros(0, 4, dtype=kind)]
+    (tmp_path / "views.pkl").write_bytes(pickle.dumps(views))
+    for found, view in zip(read_pickle(tmp_path / "views.pkl"), views, strict=True):
+        np.testing.assert_array_equal(found, view.numpy(), strict=True)
 
 
 @pytest.mark.parametrize("name", ["own.npz", "mmdet.pkl"])
