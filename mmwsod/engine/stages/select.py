@@ -1,14 +1,11 @@
 """The stage that has a C-MIL recipe score each training image's candidate boxes."""
 
-from dataclasses import replace
-
 from mmengine import Config
 
 from mmwsod import selector_from
 from mmwsod.datasets.pipelines import inner_datasets, joined_datasets, type_name
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import RUNTIME_KEYS, STAGES, NestingStage, Run
-from mmwsod.engine.stages.trust import TrustStage
 from mmwsod.errors import UserError
 
 
@@ -61,6 +58,3 @@ class SelectStage(NestingStage):
 
     def configure(self, run: Run) -> None:
         run.candidates = run.work_dir / self.name / run_folder.BOXES
-        trusting = any(type_name(stage) == "TrustStage" for stage in run.cfg.selector.stages)
-        if trusting and (trust := TrustStage()).applies(run):  # So that the selector's weights count here too.
-            trust.configure(replace(run, work_dir=run.work_dir / self.name))
