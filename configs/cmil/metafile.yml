@@ -15,6 +15,16 @@ Models:
     Metadata:
       Training Data: VOC2007 trainval, tags only
       Epochs: 8
+    Results:
+      - Task: Object Detection
+        Dataset: VOC2007 test
+        Metrics:
+          mAP: 0
+      - Task: Object Detection
+        Dataset: VOC2007 trainval
+        Metrics:
+          CorLoc: 86.7
+    Weights: weights/voc07/model.pth
   - Name: cmil-no-masks_dinov2-s_voc07
     In Collection: C-MIL
     Config: configs/cmil/cmil-no-masks_dinov2-s_voc07.py
