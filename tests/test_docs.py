@@ -82,7 +82,7 @@ def users_folder(shapes, retrained_run, tiny_default, tmp_path, monkeypatch, emp
 
 @pytest.mark.download
 @pytest.mark.parametrize("page", FOR_USERS_DATA)
-def test_commands_run(page, users_folder):
+def test_commands_run(page, users_folder, capsys):
     lines = [words[1:] for words in commands(page) if words[0] == "mmwsod" and words[1] != "demo"]
     assert lines
     for words in lines:
@@ -91,6 +91,7 @@ def test_commands_run(page, users_folder):
         assert main(words) == 0, words
         for option in {"--out", "--draw"} & set(words):
             assert Path(words[words.index(option) + 1]).exists()
+    assert "Loads checkpoint" not in capsys.readouterr().out
     for code in blocks(page, "python"):
         if code.startswith("import mmwsod"):
             shutil.rmtree("run")
