@@ -46,15 +46,17 @@ STOCK_STEP = """
 import sys, torch
 if sys.argv[1] == "with":
     import mmwsod
+import mmdet
 from mmdet.registry import MODELS
-from mmdet.testing import demo_mm_inputs, get_detector_cfg
-from mmdet.utils import register_all_modules
-register_all_modules()
-config = get_detector_cfg("faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py")
-config.backbone.init_cfg = None
+from mmdet.structures import DetDataSample
+from mmengine import Config, init_default_scope
+from mmengine.structures import InstanceData
+init_default_scope("mmdet")
+config = Config.fromfile(mmdet.__path__[0] + "/.mim/configs/_base_/models/faster-rcnn_r50_fpn.py").model
 torch.manual_seed(0)
-model = MODELS.build(config)
-losses = model(**model.data_preprocessor(demo_mm_inputs(1, [[3, 64, 64]]), True), mode="loss")
+model, sample = MODELS.build(config), DetDataSample(metainfo=dict(img_shape=(64, 64), pad_shape=(64, 64)))
+sample.gt_instances = InstanceData(bboxes=torch.tensor([[8.0, 8, 40, 50]]), labels=torch.tensor([3]))
+losses = model.loss(torch.randn(1, 3, 64, 64), [sample])
 print(model.parse_losses(losses)[0].item(), torch.rand(1).item())
 """
 
