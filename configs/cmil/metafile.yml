@@ -19,7 +19,7 @@ Models:
       - Task: Object Detection
         Dataset: VOC2007 test
         Metrics:
-          mAP: 0
+          mAP: 68.3
       - Task: Object Detection
         Dataset: VOC2007 trainval
         Metrics:
@@ -31,9 +31,21 @@ Models:
     Metadata:
       Training Data: VOC2007 trainval, tags only
       Epochs: 1
+    Results:
+      - Task: Object Detection
+        Dataset: VOC2007 test
+        Metrics:
+          mAP: 53.8
+    Weights: weights/voc07-no-masks/model.pth
   - Name: cmil_dinov2-s_voc07
     In Collection: C-MIL
     Config: configs/cmil/cmil_dinov2-s_voc07.py
     Metadata:
       Training Data: VOC2007 trainval, tags only
       Epochs: 2
+    Results:
+      - Task: Object Detection
+        Dataset: VOC2007 test
+        Metrics:
+          mAP: 51.2
+    Weights: weights/voc07-cmil/model.pth

@@ -15,6 +15,12 @@ Models:
     Metadata:
       Training Data: VOC2007 trainval
       Epochs: 1
+    Results:
+      - Task: Object Detection
+        Dataset: VOC2007 test
+        Metrics:
+          mAP: 61.9
+    Weights: weights/voc07-pisa/model.pth
   - Name: pisa_retinanet_dinov2-s_voc07
     In Collection: PISA
     Config: configs/pisa/pisa_retinanet_dinov2-s_voc07.py
