@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 
@@ -173,6 +174,13 @@ def shorten(cfg, sam):
         if "num_workers" in part:
             part.num_workers = 0
     return cfg
+
+
+def skip_without_half_nms(detector, device, amp):
+    from mmwsod.compat.missing_extension import standing_in
+
+    if amp and device.type == "cpu" and "rcnn" in detector and not standing_in():
+        pytest.skip("compiled mmcv's NMS, which an RPN calls, takes no bfloat16 on a CPU")
 
 
 def weights(path):

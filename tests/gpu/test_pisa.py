@@ -3,14 +3,13 @@
 import pytest
 import torch
 
-from mmwsod.compat.missing_extension import standing_in
+from tests.helpers import skip_without_half_nms
 from tests.models.pisa.builders import DETECTORS, build, step
 
 
 @pytest.mark.parametrize("name", DETECTORS)
 def test_a_step_matches_the_cpu(name, device, amp):
-    if amp and device.type == "cpu" and "rcnn" in name and not standing_in():
-        pytest.skip("compiled mmcv's NMS takes no bfloat16 on a CPU")
+    skip_without_half_nms(name, device, amp)
     # Everything is sampled, since the devices draw other random numbers.
     rcnn = dict(sampler=dict(num=200))
     options = {"faster-rcnn": dict(train_cfg__rcnn=rcnn), "mask-rcnn": dict(train_cfg__rcnn=rcnn)}.get(name, {})

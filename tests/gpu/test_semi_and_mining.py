@@ -9,12 +9,14 @@ from mmwsod.models.classifiers.memory import SelfOrganizingMemory
 from mmwsod.ops.cell_regions import cell_regions
 from mmwsod.ops.negative_mining import evidence
 from mmwsod.ops.neighbours import similarity_table
+from tests.helpers import skip_without_half_nms
 from tests.models.pisa.builders import build, step
 from tests.models.s4od.builders import losses_of, pool_batch, student, teacher_files
 
 
 @pytest.mark.parametrize("name", ["faster-rcnn", "atss", "cell"])
 def test_a_students_step_matches_the_cpu(name, device, amp, tmp_path):
+    skip_without_half_nms(name, device, amp)
     MessageHub.get_instance(str(tmp_path))
     files, results = teacher_files(name, tmp_path), []
     for place, low_precision in (("cpu", False), (device.type, amp)):
@@ -28,6 +30,7 @@ def test_a_students_step_matches_the_cpu(name, device, amp, tmp_path):
 
 
 def test_the_samplers_step_matches_the_cpu(device, amp):
+    skip_without_half_nms("faster-rcnn", device, amp)
     options = dict(train_cfg__rcnn__sampler=dict(type="NegativeMiningSampler", min_bank=16))
     expected = step(build("faster-rcnn", stock=True, **options), (1, 0, 3))[0]
     with torch.autocast(device.type, enabled=amp):
