@@ -12,6 +12,10 @@ import pytest
 import torch
 from PIL import Image
 
+from mmwsod.formats.coco import write_boxes
+from mmwsod.formats.data import read_truth
+from mmwsod.formats.labels import BoxSet
+
 REPOSITORY = Path(__file__).parents[1]
 TINY_RECIPE = REPOSITORY / "tests" / "tiny_recipe.py"
 RECIPES = sorted(path.stem for path in (REPOSITORY / "configs").glob("cmil/*.py"))
@@ -34,6 +38,13 @@ def random_boxes(count, size=64, seed=0):
     corners = torch.randint(0, 8, (count, 2), generator=generator)
     boxes = torch.cat([corners, corners + torch.randint(1, 9, (count, 2), generator=generator)], 1).unique(dim=0)
     return boxes[torch.randperm(len(boxes), generator=generator)] * (size / 16)
+
+
+def some_truth(shapes, path, count):
+    """Writes the true boxes of the first few generated images, and returns them."""
+    truth = read_truth(shapes / "truth.json")[0]
+    write_boxes(path, BoxSet(truth.classes, truth.images[:count]))
+    return truth.images[:count]
 
 
 def save_image(path, height=40, width=60, seed=0, **options):

@@ -11,10 +11,7 @@ import mmwsod
 from mmwsod.apis.configs import load_config
 from mmwsod.cli import main
 from mmwsod.cli.parser import build_parser
-from mmwsod.formats.coco import write_boxes
-from mmwsod.formats.data import read_truth
-from mmwsod.formats.labels import BoxSet
-from tests.helpers import REPOSITORY, save_image
+from tests.helpers import REPOSITORY, save_image, some_truth
 
 PAGES = sorted(
     path.relative_to(REPOSITORY).as_posix()
@@ -76,8 +73,7 @@ def users_folder(shapes, retrained_run, tiny_default, tmp_path, monkeypatch, emp
     shutil.copy(next(Path("test").iterdir()), "photo.jpg")
     save_image(Path("validation", "1.jpg"))
     shutil.copytree(retrained_run, "run")
-    truth = read_truth("truth.json")[0]
-    write_boxes(Path("corrected", "boxes.json"), BoxSet(truth.classes, truth.images[:3]))
+    some_truth(shapes, Path("corrected", "boxes.json"), 3)
 
 
 @pytest.mark.download

@@ -29,7 +29,9 @@ _NUMPY_BUILDERS = {
     ("multiarray", "scalar"): np.float64().__reduce__()[0],
     ("numeric", "_frombuffer"): np.empty(1).__reduce_ex__(5)[0],
 }
-_STORAGES = dict(Half="<f2", Float="<f4", Double="<f8", Byte="u1", Short="<i2", Int="<i4", Long="<i8", Bool="?")
+_STORAGES = dict(
+    Half="<f2", Float="<f4", Double="<f8", Byte="u1", Char="i1", Short="<i2", Int="<i4", Long="<i8", Bool="?"
+)
 _ALLOWED = {
     ("numpy", "ndarray"): np.ndarray,
     ("numpy", "dtype"): np.dtype,

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torchvision.ops import batched_nms, box_iou
 
 from mmwsod.ops.instances import containment
@@ -62,11 +61,13 @@ def vote_detections(
     values, flat = scores.flatten().topk(min(_MAX_VOTERS, scores.numel()))
     values, flat = values[values >= score_thr], flat[values >= score_thr]
     voters, labels = boxes[flat // scores.shape[1]], flat % scores.shape[1]
+    if not len(voters):
+        return voters, values, labels
     kept = batched_nms(voters, values, labels, iou_threshold)[:max_per_img]
     votes = (box_iou(voters[kept], voters) > iou_threshold) & (labels[kept, None] == labels)
     votes[torch.arange(len(kept), device=kept.device), kept] = True
     weights = votes * values.square().clamp(min=1e-20)
     boxes, labels = weights @ voters / weights.sum(1, keepdim=True), labels[kept]
     nested = (containment(boxes).square() * (labels[:, None] == labels)).triu(1)
-    values, order = (values[kept] * (1 - 0.7 * functional.pad(nested, (0, 0, 0, 1)).amax(0))).sort(descending=True)
+    values, order = (values[kept] * (1 - 0.7 * nested.amax(0))).sort(descending=True)
     return boxes[order], values, labels[order]

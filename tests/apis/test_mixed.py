@@ -17,15 +17,9 @@ from mmwsod.datasets import PseudoBoxDataset
 from mmwsod.formats.coco import read_boxes, write_boxes
 from mmwsod.formats.data import read_tags, read_truth
 from mmwsod.formats.labels import PRESENT, BoxSet, ImageBoxes
-from tests.helpers import TINY_RECIPE, logged, save_image
+from tests.helpers import TINY_RECIPE, logged, save_image, some_truth
 
 ANY_SCORE = {"s4od.variant": "sod", "s4od.score_thr": 0, "s4od.min_score": 0, "test_min_score": 0}
-
-
-def some_truth(shapes, path, count):
-    truth = read_truth(shapes / "truth.json")[0]
-    write_boxes(path, BoxSet(truth.classes, truth.images[:count]))
-    return truth.images[:count]
 
 
 def assert_has_the_true_boxes(run, truth):

@@ -85,7 +85,9 @@ def test_pickled_tensors(tmp_path, image):
     np.testing.assert_array_equal(pickled(tmp_path, content)(image), CONTINUOUS[::-1])
 
 
-@pytest.mark.parametrize("kind", [torch.half, torch.double, torch.uint8, torch.int16, torch.int32, torch.int64])
+@pytest.mark.parametrize(
+    "kind", [torch.half, torch.double, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+)
 def test_a_pickled_view_keeps_its_values(tmp_path, kind):
     views = [torch.arange(24).reshape(4, 6).to(kind).T[1::2, 1:], torch.zeros(0, 4, dtype=kind)]
     (tmp_path / "views.pkl").write_bytes(pickle.dumps(views))
