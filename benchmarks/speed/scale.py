@@ -22,6 +22,11 @@ def anonymous_megabytes(process: int) -> float:
     return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) / 1000
 
 
+def core_seconds() -> float:
+    """Of the processes that have ended. Unlike the clock, other work on the machine hardly moves it."""
+    return os.times().children_user + os.times().children_system
+
+
 def scale(options: argparse.Namespace, folder: Path) -> None:
     cfg = narrow(shorten(small_config("default"), random_sam(folder / "sam")))
     for part in nested_configs(list(cfg.values())):
@@ -30,10 +35,10 @@ def scale(options: argparse.Namespace, folder: Path) -> None:
         )
         part.update(changes.get(part.get("type"), {}))
     cfg.dump(folder / "tiny.py")
-    header("Images", "Classes", "Milliseconds an image", "Peak memory, MB")
+    header("Images", "Classes", "Core-milliseconds an image", "Peak memory, MB")
     for count, classes in SIZES:
         work = folder / f"{count}-{classes}"
-        table, start, peak = many_images(work, count, classes, (56, 84)), time.perf_counter(), 0.0
+        table, start, peak = many_images(work, count, classes, (56, 84)), core_seconds(), 0.0
         words = "fit", table, "--recipe", folder / "tiny.py", "--out", work / "run"
         process = subprocess.Popen(
             [sys.executable, "-m", "mmwsod", *words],
@@ -42,7 +47,7 @@ def scale(options: argparse.Namespace, folder: Path) -> None:
         )
         while process.poll() is None:
             peak = max(peak, anonymous_megabytes(process.pid))
-            time.sleep(0.05)
+            time.sleep(0.2)
         if process.returncode:
             raise SystemExit("fit failed.")
-        row(count, classes, 1000 * (time.perf_counter() - start) / count, peak)
+        row(count, classes, 1000 * (core_seconds() - start) / count, peak)
