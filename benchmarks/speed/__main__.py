@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=usual, help="(default: all but scale)")
     parser.add_argument("--data", type=Path, help="real tagged images, which then meet the pretrained models")
     parser.add_argument("--images", type=int, nargs="+", default=[32, 256], help="the sizes for fit and others")
+    parser.add_argument("--no-repeats", action="store_true", help="fit with the schedule of a large data set")
     parser.add_argument("--before", type=Path, help="also fit with this checkout of another version")
     parser.add_argument("--opencv-python", help="see benchmarks/selective_search.py")
     options, device = parser.parse_args(), current_device()

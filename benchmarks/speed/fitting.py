@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,17 @@ from mmwsod.memory import reuse_freed_memory
 from mmwsod.parallel import model_map
 
 PROMPTS = 12  # About the mean on VOC07.
+
+
+def without_repeats(name: str) -> dict[str, int]:
+    """Options that stop a small data set from being repeated, so that its stages take a large one's shares."""
+    cfg = load_config(name)
+    return {
+        f"{prefix}stages.{place}.{key}": 0
+        for prefix, stages in (("", cfg.stages), ("selector.", cfg.selector.stages))
+        for place, stage in enumerate(stages)
+        for key in {"min_images", "min_images_per_epoch"} & set(stage)
+    }
 
 
 def bare_passes(name: str) -> float:
@@ -41,6 +53,8 @@ def bare_passes(name: str) -> float:
 def fit(options: argparse.Namespace, folder: Path) -> None:
     name = recipe(options, folder, "default")
     bare, tools = bare_passes(name), Path(__file__).parents[2] / "tools"
+    settings = without_repeats(name) if options.no_repeats else {}
+    pairs = [f"{key}={value}" for key, value in settings.items()]
     header("Images", "Work", "Seconds", "Over the bare passes")
     for count in options.images:
         work = folder / str(count)
@@ -51,7 +65,7 @@ def fit(options: argparse.Namespace, folder: Path) -> None:
             row(count, what, time, time / (bare * count))
 
         show("The bare passes", bare * count)
-        words = "fit", table, "--recipe", name, "--out"
+        words = "fit", table, "--recipe", name, *(["--cfg-options", *pairs] if pairs else []), "--out"
         if options.before:
             earlier = dict(PYTHONPATH=str(options.before.absolute()), MMWSOD_CACHE=str(work / "other"))
             show("Command of --before, empty cache", command(*words, work / "before", **earlier))
@@ -62,4 +76,7 @@ def fit(options: argparse.Namespace, folder: Path) -> None:
                 "`tools/train.py`, full cache",
                 seconds(run, tools / "train.py", work / "cold/config.py", "--work-dir", work / "tools"),
             )
-            show("Python, full cache", seconds(mmwsod.fit, table, work / "python", name))
+            show(
+                "Python, full cache",
+                seconds(partial(mmwsod.fit, cfg_options=settings), table, work / "python", name),
+            )

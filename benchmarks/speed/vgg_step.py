@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from mmengine import init_default_scope
+from mmengine import MMLogger, init_default_scope
 from mmengine.optim import build_optim_wrapper
 from timing import header, row, seconds
 from torch.utils.flop_counter import FlopCounterMode
@@ -29,6 +29,7 @@ def step(options: argparse.Namespace, folder: Path) -> None:
     from mmwsod.models.roi_heads import scorers
 
     init_default_scope("mmdet")
+    MMLogger.get_instance("step", log_level="ERROR")  # Or the table would hold a line for every parameter.
     reuse_freed_memory()
     random_weights = {"model.backbone.pretrained": False, "model.roi_head.region_features.pretrained": None}
     cfg, device = load_config("cmil_vgg16_voc07", random_weights), current_device()
