@@ -22,7 +22,7 @@ from mmwsod.formats.data import read_tags, read_truth
 from mmwsod.formats.labels import BoxSet, ImageBoxes
 
 DEFAULT = load_config("default")
-ZOOM, SELECT, FEATURES, MINE, DRAFT, REMINE, TRAIN, LABEL = DEFAULT.stages
+ZOOM, SELECT, TRUST, FEATURES, MINE, DRAFT, REMINE, TRAIN, LABEL = DEFAULT.stages
 HEAD, TRUE_BOXES = "selector.model.roi_head", "The same head on true boxes"
 GFL = dict(
     _delete_=True,
@@ -46,8 +46,8 @@ GFL = dict(
 # Those that share a selector come together, so that it is not trained again.
 VARIANTS: dict[str, dict[str, Any]] = {
     "Default": {},
-    "No second mining": dict(stages=[ZOOM, SELECT, FEATURES, MINE, DRAFT, TRAIN, LABEL]),
-    "One box per tag": {f"stages.{at}.miner": dict(_delete_=True, type="BestBoxMiner") for at in (3, 5)},
+    "No second mining": dict(stages=[ZOOM, SELECT, TRUST, FEATURES, MINE, DRAFT, TRAIN, LABEL]),
+    "One box per tag": {f"stages.{at}.miner": dict(_delete_=True, type="BestBoxMiner") for at in (4, 6)},
     "No neighbour cosines": {"model.neck.distances": ()},
     "AdamW for Muon": {"optim_wrapper.optimizer": dict(_delete_=True, type="AdamW", lr=3e-3, weight_decay=0.05)},
     "Stock GFL head": dict(model=GFL),

@@ -5,6 +5,7 @@ test_min_score = 0.25
 stages = [
     dict(type="ZoomStage", zoom=None),
     dict(type="SelectStage"),
+    dict(type="TrustStage"),
     dict(type="FeatureStage"),
     dict(type="MineStage", name="mine", miner=dict(type="InstanceMiner", min_share=0.15)),
     dict(type="TrainStage", name="draft", min_images_per_epoch=500, hold_out=0.1),

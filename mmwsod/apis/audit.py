@@ -1,6 +1,5 @@
 """Finding tags that are probably wrong, and tags that are probably missing."""
 
-import csv
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,9 +8,9 @@ from typing import Any
 
 from mmwsod.apis.runs import run_on_tags
 from mmwsod.apis.supervision import readable_tags
-from mmwsod.engine.stages.audit import DOUBTFUL, MISSING, SHEETS, SUSPECTS, WEIGHTS
+from mmwsod.engine.stages.audit import MISSING, SHEETS, SUSPECTS, WEIGHTS, read_doubtful
 from mmwsod.errors import UserError
-from mmwsod.formats.files import atomic_path, plain_text, refuse_foreign_json
+from mmwsod.formats.files import atomic_path, refuse_foreign_json
 from mmwsod.formats.tag_weights import VERSION_KEY
 
 
@@ -44,12 +43,4 @@ def audit(
             if (folder / file.name).exists():
                 with atomic_path(file) as temporary:
                     shutil.copyfile(folder / file.name, temporary)
-    return Audit(*(_doubtful(Path(out, name)) for name in (SUSPECTS, MISSING)))
-
-
-def _doubtful(path: Path) -> list[tuple[str, str, float]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [
-            (plain_text(row["image"]), plain_text(row["tag"]), float(row["trust"])) for row in csv.DictReader(file)
-        ]
-    return [row for row in rows if row[2] < DOUBTFUL]
+    return Audit(*(read_doubtful(Path(out, name)) for name in (SUSPECTS, MISSING)))

@@ -91,7 +91,7 @@ def _train_on_boxes_alone(cfg: Config, boxes: str) -> None:
         if type_name(cfg.model) == "CellDetector":
             last["min_images_per_epoch"] = _MIN_IMAGES_PER_EPOCH_ON_BOXES
         _remove(cfg, drafts)
-    _remove(cfg, _stages(cfg, "SelectStage", "MineStage", "LabelStage", "CollectStage"))
+    _remove(cfg, _stages(cfg, "SelectStage", "TrustStage", "MineStage", "LabelStage", "CollectStage"))
     cfg.stages.append(dict(type="CollectStage"))
 
 

@@ -25,6 +25,7 @@ from mmwsod.engine.stages.select import SelectStage
 from mmwsod.engine.stages.selective_net import SelectiveNetStage
 from mmwsod.engine.stages.student import StudentStage
 from mmwsod.engine.stages.train import TrainStage
+from mmwsod.engine.stages.trust import TrustStage
 from mmwsod.engine.stages.zoom import ZoomStage
 
 __all__ = [
@@ -55,5 +56,6 @@ __all__ = [
     "StageRunner",
     "StudentStage",
     "TrainStage",
+    "TrustStage",
     "ZoomStage",
 ]

@@ -66,10 +66,10 @@ def test_boxes_alone_need_no_selector_and_are_not_scored(shapes, tiny_default, t
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ("data boxes", "Zoom Select Feature mine draft remine mined FineTune label"),
+        ("data boxes", "Zoom Select Trust Feature mine draft remine mined FineTune label"),
         (
             "data unlabeled",
-            "Zoom Select Feature mine draft remine teacher SelectiveNet PseudoBox student FineTune tagged Collect",
+            "Zoom Select Trust Feature mine draft remine teacher SelectiveNet PseudoBox student FineTune tagged Collect",
         ),
         ("boxes unlabeled", "Zoom Feature teacher SelectiveNet PseudoBox student FineTune Collect"),
     ],

@@ -90,6 +90,34 @@ def test_an_interrupted_run_goes_on_and_only_what_changed_runs_again(shapes, tin
     assert stages_run(**{"model.test_cfg.max_per_img": 1}) == ["remine", "train", "label"]
 
 
+def test_doubted_tags_count_less_only_when_they_are_many(
+    retrained_run, shapes, tiny_default, tmp_path, monkeypatch, capsys
+):
+    def doubt_two_images(scores, tags):
+        return torch.ones_like(scores).index_fill(0, torch.tensor([0, 1]), 0.25)
+
+    def fitted(**limits):
+        options = {f"stages.2.{key}": value for key, value in limits.items()}
+        return fit(shapes / "tags.csv", tmp_path, tiny_default, cfg_options=options, overwrite=True).folder
+
+    monkeypatch.setattr("mmwsod.engine.stages.audit.tag_trust", doubt_two_images)
+    present = read_tags(shapes / "tags.csv").tags == PRESENT
+    wrong, given = int(present[:2].sum()), int(present.sum())
+    for limits in (dict(min_count=wrong + 1), dict(min_count=1, min_share=(wrong + 0.5) / given)):
+        assert_same_weights(fitted(**limits) / "model.pth", retrained_run / "model.pth")
+    assert "probably wrong" not in capsys.readouterr().err
+    found, usual = (weights(run / "model.pth") for run in (fitted(min_count=wrong), retrained_run))
+    assert not torch.equal(found["bbox_head.classify.weight"], usual["bbox_head.classify.weight"])
+    assert f"{wrong} of {given} tags are probably wrong" in capsys.readouterr().err
+
+
+def test_the_audit_leaves_a_run_on_trusted_tags_as_it_is(retrained_run, shapes, tiny_default, tmp_path):
+    stages = [stage for stage in Config.fromfile(tiny_default).stages if stage.type != "TrustStage"]
+    fit(shapes / "tags.csv", tmp_path, tiny_default, cfg_options=dict(stages=[*stages, dict(type="CheckStage")]))
+    assert (retrained_run / "trust" / "suspects.csv").exists() and not (tmp_path / "trust").exists()
+    assert_same_weights(tmp_path / "model.pth", retrained_run / "model.pth")
+
+
 def test_true_boxes_change_nothing(tiny_default, tmp_path):
     for name, box in (("original", [2, 3, 30, 20]), ("moved", [25, 15, 35, 25])):
         objects = {"1": [("cat", box, 0)], "2": [("dog", box, 0), ("cat", box, 0)], "3": [("dog", box, 0)]}
@@ -180,7 +208,7 @@ def test_pseudo_boxes_are_weighted_by_their_share_of_the_best_score(shapes, retr
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"stages.4.name": "mine"}, "Two stages are called 'mine'"),
+        ({"stages.5.name": "mine"}, "Two stages are called 'mine'"),
         ({"stages.0.zoom": 1.5}, "zoom is 1.5"),
         ({"stages.1.boxes": 3}, "SelectStage in stages: .*'boxes'"),
         ({"stages": [dict(type="MineStage")]}, "needs a SelectStage"),

@@ -1,5 +1,6 @@
 """The stage that finds tags that are probably wrong or missing."""
 
+import csv
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from mmwsod.engine.stages.base import STAGES, Run, Stage
 from mmwsod.engine.stages.reading import read_images
 from mmwsod.engine.stages.references import build_miner, loader_of, tagged_items
 from mmwsod.errors import UserError
-from mmwsod.formats.files import csv_bytes, write_bytes, write_json
+from mmwsod.formats.files import csv_bytes, plain_text, write_bytes, write_json
 from mmwsod.formats.labels import ABSENT, PRESENT
 from mmwsod.formats.tag_weights import to_stored_weights, weights_from_trust
 from mmwsod.models.annotators.auditor import METHODS, Summary, audit_scores, summaries
@@ -29,6 +30,15 @@ _PER_SHEET = 60
 _FEWEST_IMAGES = 3  # With fewer, an image has next to nothing to agree with.
 
 
+def read_doubtful(path: Path) -> list[tuple[str, str, float]]:
+    """The image, tag and trust of each row of the audit's table that is probably wrong."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = [
+            (plain_text(row["image"]), plain_text(row["tag"]), float(row["trust"])) for row in csv.DictReader(file)
+        ]
+    return [row for row in rows if row[2] < DOUBTFUL]
+
+
 @STAGES.register_module()
 class AuditStage(Stage):
     """Writes lists and pictures of doubtful tags, and ``tag_weights.json``. The model is a ``NegativeMiner``.
@@ -36,17 +46,22 @@ class AuditStage(Stage):
     Args:
         methods: Those whose scores are averaged, of ``probe``, ``regions``, ``knn`` and ``memory``.
         max_reference_rows: As for ``AnnotateStage``.
+        name_unchecked: Warn of each class that cannot be checked.
     """
 
     name = "audit"
 
     def __init__(
-        self, methods: str | Sequence[str] = ("probe", "regions"), max_reference_rows: int = 48_000
+        self,
+        methods: str | Sequence[str] = ("probe", "regions"),
+        max_reference_rows: int = 48_000,
+        name_unchecked: bool = True,
     ) -> None:
         self.methods = [methods] if isinstance(methods, str) else list(methods)
         if not self.methods or set(self.methods) - set(METHODS):
             raise UserError(f"AuditStage's methods are {methods}, but must be some of {', '.join(METHODS)}.")
         self.max_reference_rows = max_reference_rows
+        self.name_unchecked = name_unchecked
 
     def inputs(self, run: Run) -> Any:
         loader = run.cfg.train_dataloader
@@ -63,7 +78,7 @@ class AuditStage(Stage):
         tags = torch.from_numpy(np.stack([item["tags"] for item in items]))
         scores = audit_scores(images, tags, self.methods)  # On every rank, since the memory gathers from all.
         scores[:, (tags == PRESENT).sum(0) < _FEWEST_IMAGES] = torch.nan
-        for label in scores.isnan().all(0).nonzero()[:, 0]:
+        for label in (scores.isnan().all(0) & self.name_unchecked).nonzero()[:, 0]:
             say(f"Warning: {run.classes()[label]!r} has too few like images to check. Its tags are trusted.")
         if dist.is_main_process():
             self._write(
