@@ -25,8 +25,9 @@ def estimate(images: int) -> dict[str, Any]:
 
 def describe_estimate(cost: dict[str, Any]) -> str:
     short = " That is too little: set MMWSOD_CACHE to another disk." * (cost["gigabytes"] > cost["free_gigabytes"])
+    cores = "one CPU core" if cost["cores"] == 1 else f"{cost['cores']} CPU cores"
     return (
-        f"With nothing cached, the default recipe needs about {cost['minutes']} minutes on {cost['cores']} CPU "
-        f"cores, and {cost['gigabytes']:g} GB in {cost['cache']}, where {cost['free_gigabytes']:.0f} GB are "
+        f"With nothing cached, the default recipe needs about {cost['minutes']} minutes on {cores}, "
+        f"and {cost['gigabytes']:g} GB in {cost['cache']}, where {cost['free_gigabytes']:.0f} GB are "
         f"free.{short} Small objects in large images take up to five times both, and a GPU far less time."
     )

@@ -69,7 +69,8 @@ def test_boxes_alone_need_no_selector_and_are_not_scored(shapes, tiny_default, t
         ("data boxes", "Zoom Select Trust Feature mine draft remine mined FineTune label"),
         (
             "data unlabeled",
-            "Zoom Select Trust Feature mine draft remine teacher SelectiveNet PseudoBox student FineTune tagged Collect",
+            "Zoom Select Trust Feature mine draft remine teacher "
+            "SelectiveNet PseudoBox student FineTune tagged Collect",
         ),
         ("boxes unlabeled", "Zoom Feature teacher SelectiveNet PseudoBox student FineTune Collect"),
     ],
