@@ -8,16 +8,17 @@ from mmwsod.ops.neighbours import nearest, top_matches
 
 _MIN_RATE = 1e-4
 _MAX_FITTED = 200_000
+_BLOCK = 2**18  # Values at a time. With a thousand classes, whole tables of doubles would take most of the memory.
 
 
 def probe_scores(features: Tensor, tags: Tensor, ridge: float = 7.0) -> Tensor:
     """(I, C): a ridge regression's prediction for each image when trained on all others, in closed form."""
     centred = (features - features.mean(0)).double()
     rows = functional.pad(centred / centred.square().sum(1).mean().sqrt().clamp(min=1e-9), (0, 1), value=3)
-    targets = (tags > 0).double()
     solved = torch.linalg.solve(rows.T @ rows + ridge * torch.eye(rows.shape[1], device=rows.device), rows.T)
     leverage = (rows * solved.T).sum(1, keepdim=True)
-    return ((rows @ (solved @ targets) - leverage * targets) / (1 - leverage)).float()
+    blocks = (block.double() for block in (tags > 0).split(_BLOCK // len(tags) + 1, 1))
+    return torch.cat([((rows @ (solved @ one) - leverage * one) / (1 - leverage)).float() for one in blocks], 1)
 
 
 def neighbour_scores(features: Tensor, tags: Tensor, k: int = 10) -> Tensor:
@@ -61,10 +62,10 @@ def tag_trust(scores: Tensor, tags: Tensor) -> Tensor:
     known = scores.isfinite() & (tags != 0)
     if not known.any():
         return torch.ones_like(scores)
-    values, given = scores[known].double(), tags[known] > 0
     # Images that clearly show another class score lowest, and would hide the wrong tags of images that show none.
-    fitted = (values >= 0).nonzero()[:, 0]
-    fitted = fitted[:: len(fitted) // _MAX_FITTED | 1]
+    fitted = (known & (scores >= 0)).flatten().nonzero()[:, 0]
+    fitted = fitted[:: len(fitted) // _MAX_FITTED | 1].clone()
+    values, given = scores.take(fitted).double(), tags.take(fitted) > 0
     start = values.new_tensor([10, 0.4, -5, -2])  # Slope, midpoint, and the logits of both error rates.
     settings = start.clone().requires_grad_()
 
@@ -77,7 +78,7 @@ def tag_trust(scores: Tensor, tags: Tensor) -> Tensor:
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        likelihood = torch.add(*chances(values[fitted], given[fitted])).log().sum()
+        likelihood = torch.add(*chances(values, given)).log().sum()
         # A weak pull to the start keeps the slope finite when the tags are few or all right.
         pull = ((settings - start) / start.new_tensor([5, 0.3, 3, 3])).square().sum() / 2
         total = (pull - likelihood) / max(1, len(fitted))
@@ -87,5 +88,11 @@ def tag_trust(scores: Tensor, tags: Tensor) -> Tensor:
     optimizer = torch.optim.LBFGS([settings], max_iter=100, line_search_fn="strong_wolfe")
     with torch.enable_grad():
         optimizer.step(loss)
-    right, wrong = (chance.detach() for chance in chances(values, given))
-    return torch.ones_like(scores, dtype=torch.float64).masked_scatter(known, right / (right + wrong))
+    trust = scores.to(torch.float64, copy=True)
+    with torch.no_grad():
+        for block, its_tags in zip(
+            *(part.split(_BLOCK // tags.shape[1] + 1) for part in (trust, tags)), strict=True
+        ):
+            right, wrong = chances(block, its_tags > 0)
+            block.copy_(right / (right + wrong))
+    return trust.masked_fill_(~known, 1)

@@ -46,6 +46,15 @@ def test_trust_is_a_calibrated_chance(noise):
     assert ((trust > 0.5) == (there == (tags > 0))).float().mean() > 0.98
 
 
+def test_blocks_change_nothing_and_what_is_unknown_is_trusted(monkeypatch):
+    features, tags = torch.randn(40, 4), torch.randint(-1, 2, (40, 5))
+    scores = torch.rand(40, 5).index_fill(1, torch.tensor(2), torch.nan)
+    whole = ops.probe_scores(features, tags), ops.tag_trust(scores, tags)
+    monkeypatch.setattr(ops, "_BLOCK", 50)
+    torch.testing.assert_close((ops.probe_scores(features, tags), ops.tag_trust(scores, tags)), whole)
+    assert torch.equal(whole[1] == 1, scores.isnan() | (tags == 0))
+
+
 @pytest.mark.parametrize("loss", [tag_hinge, tag_cross_entropy])
 def test_a_tags_size_weights_its_loss(loss):
     scores, tags, weights = torch.tensor([0.3, 0.6]), torch.tensor([1.0, -1]), torch.tensor([0.5, 0.1])
