@@ -74,7 +74,9 @@ class AuditStage(Stage):
         (miner, references), items = build_miner(run, self.max_reference_rows), tagged_items(run)
         read = functools.partial(summaries, miner, references, "memory" in self.methods)
         found = read_images(run.label, loader_of(run, range(len(items))), miner, read, threads=True)
-        images = Summary(*map(torch.stack, zip(*(found[item["img_path"]] for item in items), strict=True)))
+        columns = zip(*(found[item["img_path"]] for item in items), strict=True)
+        images = Summary(*(torch.from_numpy(np.stack(column)) for column in columns))
+        del found, columns
         tags = torch.from_numpy(np.stack([item["tags"] for item in items]))
         scores = audit_scores(images, tags, self.methods)  # On every rank, since the memory gathers from all.
         scores[:, (tags == PRESENT).sum(0) < _FEWEST_IMAGES] = torch.nan
@@ -108,14 +110,13 @@ class AuditStage(Stage):
                     ]
                 )
                 verdict = f"{classes[label]}: trust {trust[image, label]:.2f}{f', {suggestion}?' * bool(instead)}"
-                tiles.append(Tile(items[image]["img_path"], box, f"{verdict}\n{names[image][-30:]}"))
+                if len(tiles) < _PER_SHEET:
+                    tiles.append(Tile(items[image]["img_path"], box, f"{verdict}\n{names[image][-30:]}"))
             write_bytes(
                 run.work_dir / table,
                 csv_bytes(["image", "tag", "trust", "suggested", "x1", "y1", "x2", "y2"], rows),
             )
             (run.work_dir / sheet).unlink(missing_ok=True)
             if tiles:
-                save_sheet(
-                    run.work_dir / sheet, [(tile_picture(tile), tile.caption) for tile in tiles[:_PER_SHEET]]
-                )
+                save_sheet(run.work_dir / sheet, [(tile_picture(tile), tile.caption) for tile in tiles])
         write_json(run.work_dir / WEIGHTS, to_stored_weights(names, classes, weights_from_trust(trust)))

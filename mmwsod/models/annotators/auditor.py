@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from torch import Tensor
@@ -16,7 +17,7 @@ from mmwsod.ops.neighbours import similarity_table
 
 
 class Summary(NamedTuple):
-    """One image, or all of them stacked.
+    """These, stacked for all images.
 
     Attributes:
         features: (D,) of the whole image.
@@ -37,7 +38,8 @@ class Summary(NamedTuple):
 
 def summaries(
     miner: NegativeMiner, references: References, keep_rois: bool, inputs: Any, samples: list[DetDataSample]
-) -> Iterator[Summary]:
+) -> Iterator[list[np.ndarray]]:
+    """Each image's ``Summary`` as arrays: many small tensors would keep the heap around them from being reused."""
     scenes = list(miner.scenes(inputs, samples))
     descriptions = [miner.score.describe(scene) for scene in scenes]
     tables = similarity_table(torch.cat([about.rows for about in descriptions]), references.rows).chunk(
@@ -51,7 +53,7 @@ def summaries(
         rois = torch.cat([means[0][None], about.rows])[: None if keep_rois else 0]
         areas = area_scores(functional.pad(about.extra.bincount(minlength=len(about.rows)).float(), (1, 0)))
         parts = torch.cat(means), votes, best.short(), miner.original(about.row_boxes, sample), rois.half(), areas
-        yield Summary(*(part.cpu() for part in parts))
+        yield [part.cpu().numpy().copy() for part in parts]
 
 
 def _memory_scores(images: Summary, tags: Tensor) -> Tensor:
