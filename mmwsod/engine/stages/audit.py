@@ -95,7 +95,8 @@ class AuditStage(Stage):
         for table, sheet, listed in zip(
             (SUSPECTS, MISSING), SHEETS, (tags == PRESENT, likelier > -np.inf), strict=True
         ):
-            rows, tiles = [], []
+            rows: list[list[Any]] = []
+            tiles: list[Tile] = []
             for image, label in np.argwhere(listed)[np.argsort(trust[listed], kind="stable")]:
                 box = images.boxes[image, int(images.best_regions[image, label])].tolist()
                 instead = table == SUSPECTS and trust[image, label] < DOUBTFUL and likelier[image].max() > -np.inf
