@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,17 +17,21 @@ from mmwsod.memory import reuse_freed_memory
 from mmwsod.parallel import model_map
 
 PROMPTS = 12  # About the mean on VOC07.
+_WITHOUT_REPEATS = """_base_ = [{base}]
+for stage in (*_base_.stages, *_base_.selector.stages):
+    stage.update(dict.fromkeys(set(stage) & set(["min_images", "min_images_per_epoch"]), 0))
+del stage
+"""
 
 
-def without_repeats(name: str) -> dict[str, int]:
-    """Options that stop a small data set from being repeated, so that its stages take a large one's shares."""
-    cfg = load_config(name)
-    return {
-        f"{prefix}stages.{place}.{key}": 0
-        for prefix, stages in (("", cfg.stages), ("selector.", cfg.selector.stages))
-        for place, stage in enumerate(stages)
-        for key in {"min_images", "min_images_per_epoch"} & set(stage)
-    }
+def without_repeats(name: str, folder: Path) -> str:
+    """A recipe that does not repeat a small data set, so that its stages take the shares of a large one's.
+
+    It inherits, so that --before has its own stages.
+    """
+    base = repr(name) if Path(name).is_file() else f"__import__('mmwsod').config_path({name!r})"
+    (path := folder / "without_repeats.py").write_text(_WITHOUT_REPEATS.format(base=base))
+    return str(path)
 
 
 def bare_passes(name: str) -> float:
@@ -53,8 +56,8 @@ def bare_passes(name: str) -> float:
 def fit(options: argparse.Namespace, folder: Path) -> None:
     name = recipe(options, folder, "default")
     bare, tools = bare_passes(name), Path(__file__).parents[2] / "tools"
-    settings = without_repeats(name) if options.no_repeats else {}
-    pairs = [f"{key}={value}" for key, value in settings.items()]
+    if options.no_repeats:
+        name = without_repeats(name, folder)
     header("Images", "Work", "Seconds", "Over the bare passes")
     for count in options.images:
         work = folder / str(count)
@@ -65,7 +68,7 @@ def fit(options: argparse.Namespace, folder: Path) -> None:
             row(count, what, time, time / (bare * count))
 
         show("The bare passes", bare * count)
-        words = "fit", table, "--recipe", name, *(["--cfg-options", *pairs] if pairs else []), "--out"
+        words = "fit", table, "--recipe", name, "--out"
         if options.before:
             earlier = dict(PYTHONPATH=str(options.before.absolute()), MMWSOD_CACHE=str(work / "other"))
             show("Command of --before, empty cache", command(*words, work / "before", **earlier))
@@ -78,5 +81,5 @@ def fit(options: argparse.Namespace, folder: Path) -> None:
             )
             show(
                 "Python, full cache",
-                seconds(partial(mmwsod.fit, cfg_options=settings), table, work / "python", name),
+                seconds(mmwsod.fit, table, work / "python", name),
             )
