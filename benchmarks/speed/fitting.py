@@ -79,7 +79,4 @@ def fit(options: argparse.Namespace, folder: Path) -> None:
                 "`tools/train.py`, full cache",
                 seconds(run, tools / "train.py", work / "cold/config.py", "--work-dir", work / "tools"),
             )
-            show(
-                "Python, full cache",
-                seconds(mmwsod.fit, table, work / "python", name),
-            )
+            show("Python, full cache", seconds(mmwsod.fit, table, work / "python", name))
