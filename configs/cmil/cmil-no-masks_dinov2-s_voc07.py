@@ -10,5 +10,8 @@ stages = [
     dict(type="TrainStage", min_images_per_epoch=1000),
     dict(type="LabelStage"),
 ]
-model = dict(roi_head=dict(prior=dict(sparsity=3.0, dropout=0.4)), test_cfg=dict(vote_iou=0.4))
+model = dict(
+    roi_head=dict(prior=dict(sparsity=3.0, dropout=0.4)),
+    test_cfg=dict(iou_threshold=0.4, vote_iou=0.4, rescore=True),
+)
 train_cfg = dict(max_epochs=1)

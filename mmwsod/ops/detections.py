@@ -5,11 +5,12 @@ from torch import Tensor
 from torchvision.ops import batched_nms, box_iou
 
 from mmwsod.ops.instances import containment
-from mmwsod.ops.regions import mean_boxes
 
 # Bounds the cost of NMS when a model is unsure and nearly every score passes the threshold.
 _MAX_CANDIDATES = 4000
 _MAX_VOTERS = 1000
+_ENOUGH_VOTES = 8
+_TINY = 1e-30
 
 
 def select_detections(
@@ -39,15 +40,30 @@ def select_detections(
     return boxes[rows[kept]], scores[rows[kept], columns[kept]], classes[columns[kept]]
 
 
-def average_proposals(found: Tensor, values: Tensor, boxes: Tensor, scores: Tensor, min_iou: float) -> Tensor:
-    """Each of the boxes ``found`` (K, 4), whose scores are ``values``, as a mean of the proposals around it.
+def proposal_votes(found: Tensor, values: Tensor, boxes: Tensor, scores: Tensor, min_iou: float) -> Tensor:
+    """(K, N): how much each of ``boxes`` (N, 4) counts for each of those ``found`` (K, 4), which score ``values``.
 
-    ``scores`` (K, N) are those of ``boxes`` (N, 4) for each one's class, and weigh as their cubes. A proposal that
-    scores higher belongs to a better detection, and has no vote.
+    ``scores`` (K, N) are those of ``boxes`` for each one's class, and weigh as their cubes. A proposal that scores
+    higher belongs to a better detection, and has no vote.
     """
-    shares = (scores / values[:, None].clamp(min=1e-30)).clamp(min=0)
-    voting = (box_iou(found, boxes) > min_iou) & (shares <= 1)
-    return mean_boxes(torch.where(voting, shares**3, 0), boxes, found)
+    shares = (scores / values[:, None].clamp(min=_TINY)).clamp(min=0)
+    return torch.where((box_iou(found, boxes) > min_iou) & (shares <= 1), shares**3, 0)
+
+
+def rescored(found: Tensor, values: Tensor, labels: Tensor, best: Tensor, votes: Tensor) -> Tensor:
+    """``values`` (K,), in falling order, lowered for detections that are probably parts, groups or strays.
+
+    The factors are a detection's share of the ``best`` score (K,) of its class, the sum of its ``votes`` (K, N) up
+    to a limit, and the penalty for lying inside or around a better one.
+    """
+    support = (votes.sum(1) / _ENOUGH_VOTES).clamp(max=1).pow(0.4)
+    return values * (values / best.clamp(min=_TINY)).clamp(min=0) * support * _apartness(found, labels)
+
+
+def _apartness(boxes: Tensor, labels: Tensor) -> Tensor:
+    """(K,): from 1 down to 0.3 for a box that lies inside or around an earlier one of its class."""
+    nested = (containment(boxes).square() * (labels[:, None] == labels)).triu(1)
+    return 1 - 0.7 * nested.amax(0)
 
 
 def vote_detections(
@@ -68,6 +84,5 @@ def vote_detections(
     votes[torch.arange(len(kept), device=kept.device), kept] = True
     weights = votes * values.square().clamp(min=1e-20)
     boxes, labels = weights @ voters / weights.sum(1, keepdim=True), labels[kept]
-    nested = (containment(boxes).square() * (labels[:, None] == labels)).triu(1)
-    values, order = (values[kept] * (1 - 0.7 * nested.amax(0))).sort(descending=True)
+    values, order = (values[kept] * _apartness(boxes, labels)).sort(descending=True)
     return boxes[order], values, labels[order]

@@ -91,6 +91,7 @@ def test_nan_names_the_image(recipe):
         (dict(in_channels=9), [1, -1, -1], "roi_head.in_channels"),
         (dict(scorer=None), [1, -1, -1], "region_features and scorer"),
         (dict(test_cfg=dict(nms=0.5)), [1, -1, -1], "test_cfg.nms"),
+        (dict(test_cfg=dict(rescore=True)), [1, -1, -1], "test_cfg.vote_iou"),
         (dict(branch=dict(type="DetectorBranch", weighted=True)), [1, -1, -1], "branch.weighted"),
         (dict(miner=dict(type="InstanceMiner")), [1, -1, -1], "roi_head.miner"),
         (dict(prior=dict(type="MaskPrior")), [1, -1, -1], "MaskProposals"),
@@ -100,6 +101,18 @@ def test_nan_names_the_image(recipe):
 def test_wrong_settings_name_their_key(options, tags, message):
     with pytest.raises(UserError, match=message):
         build_head(**options).loss([torch.randn(1, 4, 8, 8)], [make_sample(BOXES, tags)])
+
+
+def test_voting_moves_boxes_and_rescoring_reorders_them():
+    head = build_head(test_cfg=dict(iou_threshold=0.4, vote_iou=0.4, rescore=True))
+    boxes = torch.tensor([[0.0, 0, 30, 30], *[[40, 0, 60, 20]] * 4, *[[40, 0, 60, 24]] * 4])
+    scores = torch.zeros(9, 3).index_fill(1, torch.tensor([1]), 0.6)
+    scores[0, 1] = 0.8
+    found = head.detections(boxes, scores, make_sample(boxes))
+    torch.testing.assert_close(found.bboxes, torch.tensor([[40.0, 0, 60, 22], [0, 0, 30, 30]]))
+    assert found.scores.tolist() == pytest.approx([0.6 * 0.75, 0.8 / 8**0.4])  # The best one has a single vote.
+    assert len(head.detections(boxes, 0 * scores, make_sample(boxes))) == 0
+    assert head.detections(boxes, 0 * scores, make_sample(boxes, [1, -1, -1])).scores.tolist() == [0]
 
 
 def test_the_mask_prior_refuses_plain_boxes():

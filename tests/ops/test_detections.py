@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mmwsod.ops.detections import average_proposals, select_detections, vote_detections
+from mmwsod.ops.detections import proposal_votes, rescored, select_detections, vote_detections
 from tests.helpers import EXAMPLE_BOXES
 
 SCORES = torch.tensor([[0.9, 0, 0], [0.8, 0, 0], [0.7, 0, 0.75], [0, 0.01, 0], [0, 0, 0], [0, 0, 0]])
@@ -25,12 +25,21 @@ def test_selection(limit, present, expected):
     assert labels.tolist() == [label for _, label in expected]
 
 
-def test_averaging_proposals_by_hand():
+def test_proposal_votes_by_hand():
     boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 19], [0, 0, 3, 3], [0, 0, 10, 11]])
     scores = torch.tensor([[0.8, 0.4, 0.7, 0.9], [0, 0, 0, 0]])
-    found = average_proposals(boxes[:2], torch.tensor([0.8, 0]), boxes, scores, 0.4)
+    votes = proposal_votes(boxes[:2], torch.tensor([0.8, 0]), boxes, scores, 0.4)
     # The second has an eighth of the first's weight, the third is too far, and the last is better.
-    assert found.tolist() == [pytest.approx([0, 0, 10, 11]), [0, 0, 10, 19]]
+    assert votes.tolist() == [[1, 0.125, 0, 0], [0, 0, 0, 0]]
+
+
+def test_rescoring_by_hand():
+    boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 4, 4], [20, 0, 30, 10], [0, 0, 4, 4]])
+    values, labels = torch.tensor([0.8, 0.4, 0.2, 0.1]), torch.tensor([0, 0, 0, 1])
+    votes = torch.tensor([[9.0, 3], [4, 4], [0.25, 0], [8, 0]])
+    found = rescored(boxes, values, labels, torch.tensor([0.8, 0.8, 0.8, 0.1]), votes)
+    # The second is a part of the first, the third has 1/32 of the votes needed, and the last is of another class.
+    assert found.tolist() == pytest.approx([0.8, 0.4 * 0.5 * 0.3, 0.2 * 0.25 * 0.25, 0.1])
 
 
 def test_voting_by_hand():

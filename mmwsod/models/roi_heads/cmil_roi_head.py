@@ -15,14 +15,20 @@ from torch import Tensor, nn
 
 from mmwsod.errors import UserError, refuse_unknown_keys
 from mmwsod.models.samples import stop_unless_finite
-from mmwsod.ops.detections import average_proposals, select_detections
+from mmwsod.ops.detections import proposal_votes, rescored, select_detections
 from mmwsod.ops.masks import cell_shares
 from mmwsod.ops.negative_mining import mean_features
 from mmwsod.ops.precision import full_precision
-from mmwsod.ops.regions import clip_boxes
+from mmwsod.ops.regions import clip_boxes, mean_boxes
 
 _TEST_CFG = dict(
-    score_thr=0.005, iou_threshold=0.3, max_per_img=100, tagged_score_thr=0.2, branches=None, vote_iou=None
+    score_thr=0.005,
+    iou_threshold=0.3,
+    max_per_img=100,
+    tagged_score_thr=0.2,
+    branches=None,
+    vote_iou=None,
+    rescore=False,
 )
 _MIN_PRIOR = 1e-6
 
@@ -58,8 +64,9 @@ class CMILRoIHead(BaseModule):
             features never change, because more training makes class maps peakier and boxes worse.
         sampler: ``NegativeMiningSampler``, or None.
         test_cfg: ``score_thr``, ``iou_threshold`` and ``max_per_img`` for NMS; ``tagged_score_thr``, which
-            replaces the first for an image with tags; the indices of the ``branches`` to average; and
-            ``vote_iou``, above which the proposals around a detection are averaged into its box.
+            replaces the first for an image with tags; the indices of the ``branches`` to average;
+            ``vote_iou``, above which the proposals around a detection are averaged into its box; and ``rescore``,
+            which then lowers the scores of probable parts, groups and strays.
     """
 
     learns_from_tags = True
@@ -93,6 +100,8 @@ class CMILRoIHead(BaseModule):
         self.branch_weights = tuple(branch_weights)
         self.prior_weight = prior_weight
         self.test_cfg: dict[str, Any] = _TEST_CFG | (test_cfg or {})
+        if self.test_cfg["rescore"] and self.test_cfg["vote_iou"] is None:
+            raise UserError("model.test_cfg.rescore needs model.test_cfg.vote_iou.")
         self.continuation_lambda: float | None = None  # ContinuationHook sets it before every step.
 
         self.prior = _build(prior, in_channels=in_channels, num_classes=num_classes)
@@ -245,11 +254,17 @@ class CMILRoIHead(BaseModule):
         limits = self.test_cfg["iou_threshold"], self.test_cfg["max_per_img"]
         boxes = clip_boxes(boxes, *sample.ori_shape)
         found, values, labels = select_detections(boxes, scores, threshold, *limits, present)
-        if self.test_cfg["vote_iou"] is not None:
-            with full_precision(boxes.device):
-                found = average_proposals(found, values, boxes, scores.T[labels], self.test_cfg["vote_iou"])
-            found = clip_boxes(found, *sample.ori_shape)  # A mean may round past the edge.
-        return InstanceData(bboxes=found, scores=values, labels=labels)
+        if self.test_cfg["vote_iou"] is None or not len(found):
+            return InstanceData(bboxes=found, scores=values, labels=labels)
+        with full_precision(boxes.device):
+            votes = proposal_votes(found, values, boxes, scores.T[labels], self.test_cfg["vote_iou"])
+            found = clip_boxes(
+                mean_boxes(votes, boxes, found), *sample.ori_shape
+            )  # A mean may round past the edge.
+        if self.test_cfg["rescore"]:
+            values = rescored(found, values, labels, scores.amax(0)[labels], votes)
+        order = values.argsort(descending=True, stable=True)
+        return InstanceData(bboxes=found[order], scores=values[order], labels=labels[order])
 
 
 def _build(config: dict[str, Any] | None, **sizes: int) -> Any:
