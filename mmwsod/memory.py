@@ -1,7 +1,11 @@
-"""Keeping freed memory for the next tensor."""
+"""Settings of the C allocator and of Python's collector, whose defaults cost time or memory here."""
 
 import ctypes
+import gc
 import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 
@@ -13,3 +17,25 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, 2**28)
         libc.mallopt(_TRIM_THRESHOLD, 2**30)
+
+
+def release_freed_memory() -> None:
+    """Between two kinds of work: what the first one freed has the wrong sizes to serve the second."""
+    gc.collect()  # A runner, with its model and data, is freed only as a cycle.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+@contextmanager
+def heavy_imports() -> Iterator[None]:
+    """For a program's start. The stack makes millions of objects that last, and the collector would search them
+    again and again for cycles: in a fifth of the import's time, and once more at exit."""
+    modules, enabled = len(sys.modules), gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > modules:
+            gc.freeze()
+        if enabled:
+            gc.enable()

@@ -102,9 +102,7 @@ def fit(
     if not (folder / run_folder.STAGE_RECORDS).exists() and recipe == DEFAULT_RECIPE:
         say(describe_estimate(estimate(len(labels.tags.names) + len(labels.unlabeled))))
     with _alone_in(folder):
-        for name, content in files.items():
-            if content is not None:
-                write_json(folder / name, content)
+        _write_and_forget(folder, files)
         train(cfg, work_dir=folder)
         result = FitResult(folder, warnings=[*labels.tags.missing, *doubts])
         if (folder / run_folder.BOXES).is_file():
@@ -112,6 +110,12 @@ def fit(
             scored = None if val is None else _score(result, labels, val, val_images)
             result.report = write_report(folder, labels, result.warnings, scored)
     return result
+
+
+def _write_and_forget(folder: Path, files: dict[str, Any]) -> None:
+    for name in list(files):
+        if (content := files.pop(name)) is not None:
+            write_json(folder / name, content)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from mmwsod import shipped_root
 from mmwsod.errors import UserError
+from mmwsod.memory import heavy_imports
 
 if TYPE_CHECKING:
     from mmwsod.apis.fit import FitResult
@@ -17,7 +18,8 @@ _MAX_LISTED = 20
 
 def demo(**arguments: Any) -> None:
     """Generate tagged images, fit on the tags alone, and score the boxes."""
-    from mmwsod.apis import demo as api
+    with heavy_imports():
+        from mmwsod.apis import demo as api
 
     result = api.demo(**arguments)
     _print_fit(result)
@@ -54,14 +56,16 @@ def _print_inspection(found: dict[str, Any]) -> None:
 
 def fit(**arguments: Any) -> None:
     """Train a detector from tags, boxes or both, and find boxes for the training images."""
-    from mmwsod.apis import fit as api
+    with heavy_imports():
+        from mmwsod.apis import fit as api
 
     _print_fit(api.fit(**arguments))
 
 
 def detect(**arguments: Any) -> None:
     """Find objects in images with a trained model."""
-    from mmwsod.apis import detect as api
+    with heavy_imports():
+        from mmwsod.apis import detect as api
 
     found = api.detect(**arguments)
     if "out" in arguments:
@@ -111,14 +115,16 @@ def propose(**arguments: Any) -> None:
 
 def annotate(**arguments: Any) -> None:
     """Find one box for each tag, with no training."""
-    from mmwsod.apis import annotate as api
+    with heavy_imports():
+        from mmwsod.apis import annotate as api
 
     _print_count(api.annotate(**arguments), arguments["out"])
 
 
 def audit(**arguments: Any) -> None:
     """List the tags that are probably wrong or missing, with pictures."""
-    from mmwsod.apis import audit as api
+    with heavy_imports():
+        from mmwsod.apis import audit as api
 
     found = api.audit(**arguments)
     print(f"{len(found.wrong)} tags are probably wrong, and {len(found.missing)} missing: {arguments['out']}")
@@ -126,7 +132,8 @@ def audit(**arguments: Any) -> None:
 
 def retrieve(**arguments: Any) -> None:
     """Find the images of a pool that are most like the queries, without near-copies."""
-    from mmwsod.apis import retrieve as api
+    with heavy_imports():
+        from mmwsod.apis import retrieve as api
 
     found = api.retrieve(**arguments)
     print(f"{len(found.matches)} images kept, {len(found.dropped)} near-copies or unreadable: {arguments['out']}")
@@ -134,7 +141,8 @@ def retrieve(**arguments: Any) -> None:
 
 def train(local_rank: int = 0, **arguments: Any) -> None:
     """Train a config, with the flags of mmdet's tools/train.py."""
-    from mmwsod.apis import runs
+    with heavy_imports():
+        from mmwsod.apis import runs
 
     os.environ.setdefault("LOCAL_RANK", str(local_rank))
     runs.train(**arguments)
@@ -142,7 +150,8 @@ def train(local_rank: int = 0, **arguments: Any) -> None:
 
 def test(local_rank: int = 0, **arguments: Any) -> None:
     """Test a checkpoint, with the flags of mmdet's tools/test.py."""
-    from mmwsod.apis import runs
+    with heavy_imports():
+        from mmwsod.apis import runs
 
     os.environ.setdefault("LOCAL_RANK", str(local_rank))
     runs.test(**arguments)

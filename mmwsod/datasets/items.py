@@ -1,11 +1,25 @@
 """Between our labels and the items of an mmdet data set."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmwsod.formats.images import image_shape
 from mmwsod.formats.labels import ImageBoxes
+
+
+class Items(Sequence[dict[str, Any]]):
+    """A data set's items before its pipeline. Each is unpacked on demand, to save memory."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+        self.metainfo: dict[str, Any] = dataset.metainfo
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.dataset.get_data_info(range(len(self))[place])
 
 
 def image_item(index: int, name: str, path: Path) -> dict[str, Any]:

@@ -16,10 +16,11 @@ from mmwsod.errors import UserError
 from mmwsod.formats.cache import settings_digest, with_file_digests
 from mmwsod.formats.cache_space import make_room
 from mmwsod.formats.files import read_json, write_json
-from mmwsod.memory import reuse_freed_memory
+from mmwsod.memory import release_freed_memory, reuse_freed_memory
 from mmwsod.progress import progress_bar, say
 
 _CLOCK_SLACK = 2  # Seconds. File systems round times.
+_LONG_STAGE = 10  # Seconds. After a shorter one, freeing memory is not worth its third of a second.
 
 
 @RUNNERS.register_module()
@@ -77,6 +78,7 @@ class StageRunner:
         return Run(self.cfg, cfg, self.work_dir, loaders)
 
     def _take(self, stage: BaseStage, run: Run) -> None:
+        start = time.monotonic()
         if isinstance(stage, CacheStage):
             _fill_cache(stage, run)
         elif isinstance(stage, NestingStage):
@@ -86,6 +88,8 @@ class StageRunner:
         elif isinstance(stage, Stage):
             self._run_unless_done(stage, run)
         dist.barrier()
+        if time.monotonic() - start > _LONG_STAGE:
+            release_freed_memory()
         stage.configure(run)
 
     def _run_unless_done(self, stage: Stage, run: Run) -> None:

@@ -1,5 +1,7 @@
 """How far each tag agrees with what the other images show. ``tags`` is (I, C) of +1, -1 and 0."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -13,12 +15,19 @@ _BLOCK = 2**18  # Values at a time. With a thousand classes, whole tables of dou
 
 def probe_scores(features: Tensor, tags: Tensor, ridge: float = 7.0) -> Tensor:
     """(I, C): a ridge regression's prediction for each image when trained on all others, in closed form."""
-    centred = (features - features.mean(0)).double()
-    rows = functional.pad(centred / centred.square().sum(1).mean().sqrt().clamp(min=1e-9), (0, 1), value=3)
-    solved = torch.linalg.solve(rows.T @ rows + ridge * torch.eye(rows.shape[1], device=rows.device), rows.T)
-    leverage = (rows * solved.T).sum(1, keepdim=True)
-    blocks = (block.double() for block in (tags > 0).split(_BLOCK // len(tags) + 1, 1))
-    return torch.cat([((rows @ (solved @ one) - leverage * one) / (1 - leverage)).float() for one in blocks], 1)
+    mean, count = features.mean(0), _BLOCK // max(features.shape[1], tags.shape[1]) + 1
+    spread = features.var(0, correction=0).sum().sqrt().clamp(min=1e-9)
+
+    def blocks() -> Iterator[tuple[Tensor, Tensor]]:
+        for some, its_tags in zip(features.split(count), tags.split(count), strict=True):
+            yield functional.pad((some - mean).double() / spread, (0, 1), value=3), (its_tags > 0).double()
+
+    inverse = (sum(rows.T @ rows for rows, _ in blocks()) + ridge * torch.eye(len(mean) + 1).to(mean)).inverse()
+    weights, scores = inverse @ sum(rows.T @ given for rows, given in blocks()), []
+    for rows, given in blocks():
+        leverage = (rows @ inverse * rows).sum(1, keepdim=True)
+        scores.append(((rows @ weights - leverage * given) / (1 - leverage)).float())
+    return torch.cat(scores)
 
 
 def neighbour_scores(features: Tensor, tags: Tensor, k: int = 10) -> Tensor:

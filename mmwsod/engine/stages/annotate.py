@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from mmengine import dist
 
+from mmwsod.datasets.items import Items
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import STAGES, Run, Stage
 from mmwsod.engine.stages.mine import log_scores
@@ -95,7 +96,7 @@ class AnnotateStage(Stage):
 
 
 def _with_evidence(
-    coco: dict[str, Any], lists: list[list[Shortlist]], references: References, items: list[Any]
+    coco: dict[str, Any], lists: list[list[Shortlist]], references: References, items: Items
 ) -> dict[str, Any]:
     names, paths = {item["img_path"]: item["file_name"] for item in items}, list(references.places)
     for annotation, (image, row) in zip(

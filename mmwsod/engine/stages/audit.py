@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from mmengine import dist
 
+from mmwsod.datasets.items import Items
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import STAGES, Run, Stage
 from mmwsod.engine.stages.reading import read_images
@@ -88,7 +89,7 @@ class AuditStage(Stage):
             )
 
     def _write(
-        self, run: Run, items: list[Any], images: Summary, tags: np.ndarray, scores: np.ndarray, trust: np.ndarray
+        self, run: Run, items: Items, images: Summary, tags: np.ndarray, scores: np.ndarray, trust: np.ndarray
     ) -> None:
         classes, names = run.classes(), [item["file_name"] for item in items]
         likelier = np.where((tags == ABSENT) & (trust < DOUBTFUL), scores, -np.inf)

@@ -14,6 +14,7 @@ from mmdet.registry import DATASETS
 from mmengine import Config, Registry
 from mmengine.runner import Runner
 
+from mmwsod.datasets.items import Items
 from mmwsod.datasets.pipelines import inner_datasets, joined_datasets
 from mmwsod.formats.cache import file_digest, settings_digest
 
@@ -53,7 +54,7 @@ class Run:
     weights: Path | None = None
     pseudo_boxes: Path | None = None
     held_out: tuple[Path, list[int]] | None = None
-    _read: dict[str, tuple[list[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
+    _read: dict[str, Items] = field(default_factory=dict)
 
     def declare_loader(self, key: str, datasets: list[Any]) -> None:
         """Add a loader like the test set's, unless it is there."""
@@ -67,32 +68,28 @@ class Run:
             if self.cfg.get(key):
                 yield from inner_datasets(self.cfg[key].dataset)
 
-    def items(self, dataset: Mapping[str, Any]) -> list[dict[str, Any]]:
-        """A data set's items before its pipeline. The latest few data sets are remembered."""
-        return self._items_and_metainfo(dataset)[0]
-
-    def _items_and_metainfo(self, dataset: Mapping[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    def items(self, dataset: Mapping[str, Any]) -> Items:
+        """The latest few data sets are remembered."""
         settings = {**dataset, "pipeline": []}
         if (found := self._read.pop(key := settings_digest(settings), None)) is None:
             if len(self._read) == _REMEMBERED_DATASETS:
                 del self._read[next(iter(self._read))]
-            built = DATASETS.build(settings)
-            found = [built.get_data_info(index) for index in range(len(built))], built.metainfo
+            found = Items(DATASETS.build(settings))
         return self._read.setdefault(key, found)
 
     def metainfo(self) -> dict[str, Any]:
         """That of the training set."""
-        return self._items_and_metainfo(inner_datasets(self.cfg.train_dataloader.dataset)[0])[1]
+        return self.items(inner_datasets(self.cfg.train_dataloader.dataset)[0]).metainfo
 
     def classes(self) -> tuple[str, ...]:
         return tuple(self.metainfo()["classes"])
 
-    def all_items(self, dataset: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def all_items(self, dataset: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         """The items of every data set inside a wrapper."""
-        return [item for inner in inner_datasets(dataset) for item in self.items(inner)]
+        return itertools.chain.from_iterable(map(self.items, inner_datasets(dataset)))
 
     def count_images(self, dataset: Mapping[str, Any]) -> int:
-        return len(self.all_items(dataset))
+        return sum(len(self.items(inner)) for inner in inner_datasets(dataset))
 
     def data_digest(self, dataset: Mapping[str, Any]) -> str:
         """Changes with any image's content or labels."""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from mmengine import dist
 
+from mmwsod.datasets.items import Items
 from mmwsod.engine import run_folder
 from mmwsod.engine.stages.base import STAGES, Run, Stage
 from mmwsod.engine.stages.label import declare_label_loader, label_inputs
@@ -41,7 +42,7 @@ class CheckStage(Stage):
         if "datasets" in run.cfg.label_dataloader.dataset or "tags" not in self._items(run)[0]:
             raise UserError("CheckStage needs one TagDataset as train_dataloader.dataset.")
 
-    def _items(self, run: Run) -> list[dict[str, Any]]:
+    def _items(self, run: Run) -> Items:
         return run.items(run.cfg.label_dataloader.dataset)
 
     def inputs(self, run: Run) -> Any:

@@ -48,8 +48,8 @@ def pool_dataset(run: Run, pipeline: Any) -> dict[str, Any]:
         taken = set()
         for key in ("train_dataloader", "val_dataloader", "test_dataloader"):
             with suppress(FileNotFoundError):  # Training does not need the test set to be there.
-                items = run.all_items(run.cfg[key].dataset) if run.cfg.get(key) else []
-                taken |= {file_digest(item["img_path"]) for item in items}
+                listed = run.all_items(run.cfg[key].dataset) if run.cfg.get(key) else ()
+                taken |= {file_digest(item["img_path"]) for item in listed}
         items = run.items({**pool, "indices": None})
         pool["exclude"] = [item["img_id"] for item in items if file_digest(item["img_path"]) in taken]
         if len(pool["exclude"]) == len(items):

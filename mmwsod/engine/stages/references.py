@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from mmdet.registry import MODELS
 
+from mmwsod.datasets.items import Items
 from mmwsod.datasets.pipelines import type_name
 from mmwsod.device import current_device
 from mmwsod.engine.stages.base import Run
@@ -18,7 +19,7 @@ _VOCABULARY_IMAGES, _VOCABULARY_CELLS = 200, 200
 _FEWEST_REFERENCES = 10
 
 
-def tagged_items(run: Run) -> list[dict[str, Any]]:
+def tagged_items(run: Run) -> Items:
     if (kind := type_name(run.cfg.train_dataloader.dataset)) != "TagDataset":
         raise UserError(f"train_dataloader.dataset is a {kind}, but negative mining needs a TagDataset.")
     return run.items(run.cfg.train_dataloader.dataset)
