@@ -14,4 +14,5 @@ model = dict(
     roi_head=dict(prior=dict(sparsity=3.0, dropout=0.4)),
     test_cfg=dict(iou_threshold=0.4, vote_iou=0.4, rescore=True),
 )
+test_min_score = 0.05
 train_cfg = dict(max_epochs=1)

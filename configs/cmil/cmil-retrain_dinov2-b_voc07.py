@@ -1,7 +1,7 @@
 # The `large` recipe: the default one with DINOv2-B, masks from more pixels, and a wider head trained for longer.
 _base_ = "cmil-retrain_dinov2-s_voc07.py"
 
-backbone = dict(model_name="vit_base_patch14_reg4_dinov2.lvd142m")
+backbone = dict(model_name="vit_base_patch14_reg4_dinov2.lvd142m", int8=True)
 selector = dict(model=dict(backbone=backbone, roi_head=dict(in_channels=768)))
 model = dict(
     backbone=backbone,

@@ -1,7 +1,7 @@
 """Running a frozen model at its device's best speed."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from mmwsod.ops.int8 import Int8Layers, has_int8
 from mmwsod.ops.precision import fast_dtype, fast_precision
 
 _CACHED_SCORES = 2**19  # So many bfloat16 values fit a core's own cache.
@@ -38,11 +39,16 @@ def _fused_attention_pays(device: torch.device) -> bool:
 
 
 @contextmanager
-def frozen_pass(device: torch.device) -> Iterator[None]:
-    """No gradients, the fast precision, and the faster attention."""
-    with torch.no_grad(), fast_precision(device):  # noqa: SIM117
-        with nullcontext() if _fused_attention_pays(device) else _PlainAttention():
-            yield
+def frozen_pass(device: torch.device, int8: bool = False) -> Iterator[None]:
+    """No gradients, the fast precision, and the faster attention. ``int8`` replaces only float32."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(fast_precision(device))
+        if not _fused_attention_pays(device):
+            stack.enter_context(_PlainAttention())
+        if int8 and fast_dtype(device) is torch.float32 and has_int8(device):
+            stack.enter_context(Int8Layers())
+        yield
 
 
 def store_fast(model: nn.Module, device: torch.device) -> None:

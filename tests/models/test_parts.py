@@ -6,6 +6,8 @@ from mmdet.registry import MODELS
 from torch import nn
 
 from mmwsod.models import DetectorBranch, DilatedVGG16, MeanPoolFeatures, RoIPoolFeatures, WSDDNScorer
+from mmwsod.ops.int8 import has_int8
+from mmwsod.ops.precision import fast_dtype
 from mmwsod.ops.pseudo_labels import best_boxes
 from tests.helpers import EXAMPLE_BOXES
 
@@ -80,6 +82,15 @@ def test_a_frozen_backbone_is_left_out_of_checkpoints_and_comes_back_the_same():
     second.load_state_dict({})
     images = torch.randn(1, 3, 28, 28)
     torch.testing.assert_close(first.train()(images), second(images))
+
+
+def test_int8_changes_a_frozen_backbones_features_a_little_and_only_in_place_of_float32():
+    images, cpu = torch.randn(1, 3, 28, 28), torch.device("cpu")
+    exact, rounded = (
+        MODELS.build(dict(TINY_VIT, embed_dim=48, frozen=True, int8=int8))(images)[0] for int8 in (False, True)
+    )
+    assert torch.cosine_similarity(exact, rounded).min() > 0.999
+    assert torch.equal(exact, rounded) != (has_int8(cpu) and fast_dtype(cpu) is torch.float32)
 
 
 def test_weights_from_a_local_file(tmp_path):

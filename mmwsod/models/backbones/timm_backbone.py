@@ -50,6 +50,8 @@ class TimmBackbone(nn.Module):
         class_token: Append a transformer's class token as a last level, of size 1x1.
         zoom: Above 1, a transformer reads the image in small tiles, and once whole, shrunk by this factor.
             The tiles' maps come first. They resolve small objects, and cannot see the scene around them.
+        int8: On an x86 CPU that has no bfloat16, a frozen model's linear layers compute in 8 bits. It pays for
+            wide transformers.
         **timm_arguments: Passed to ``timm.create_model``.
     """
 
@@ -62,6 +64,7 @@ class TimmBackbone(nn.Module):
         frozen_modules: Sequence[str] = (),
         class_token: bool = False,
         zoom: int = 1,
+        int8: bool = False,
         **timm_arguments: Any,
     ) -> None:
         super().__init__()
@@ -69,6 +72,7 @@ class TimmBackbone(nn.Module):
         self.frozen = frozen
         self.class_token = class_token
         self.zoom = zoom
+        self.int8 = int8
         self._stored_for: torch.device | None = None
         with torch.random.fork_rng(devices=[], enabled=frozen):
             if frozen:  # Nothing is saved, so even random weights must come out the same each time.
@@ -102,7 +106,7 @@ class TimmBackbone(nn.Module):
         if images.device != self._stored_for:
             store_fast(self.model, images.device)
             self._stored_for = images.device
-        with frozen_pass(images.device):
+        with frozen_pass(images.device, self.int8):
             return tuple(level.float() for level in self._levels(images))
 
     def _levels(self, images: Tensor) -> tuple[Tensor, ...]:
