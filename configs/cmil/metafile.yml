@@ -35,7 +35,7 @@ Models:
       - Task: Object Detection
         Dataset: VOC2007 test
         Metrics:
-          mAP: 53.8
+          mAP: 55.1
     Weights: weights/voc07-no-masks/model.pth
   - Name: cmil_dinov2-s_voc07
     In Collection: C-MIL

@@ -22,8 +22,13 @@ def probe_scores(features: Tensor, tags: Tensor, ridge: float = 7.0) -> Tensor:
         for some, its_tags in zip(features.split(count), tags.split(count), strict=True):
             yield functional.pad((some - mean).double() / spread, (0, 1), value=3), (its_tags > 0).double()
 
-    inverse = (sum(rows.T @ rows for rows, _ in blocks()) + ridge * torch.eye(len(mean) + 1).to(mean)).inverse()
-    weights, scores = inverse @ sum(rows.T @ given for rows, given in blocks()), []
+    gram = ridge * torch.eye(len(mean) + 1, dtype=torch.float64, device=mean.device)
+    moments, scores = gram.new_zeros(len(gram), tags.shape[1]), []
+    for rows, given in blocks():
+        gram.addmm_(rows.T, rows)
+        moments.addmm_(rows.T, given)
+    inverse = gram.inverse()
+    weights = inverse @ moments
     for rows, given in blocks():
         leverage = (rows @ inverse * rows).sum(1, keepdim=True)
         scores.append(((rows @ weights - leverage * given) / (1 - leverage)).float())
