@@ -1,5 +1,6 @@
 """Settings of the C allocator and of Python's collector, whose defaults cost time or memory here."""
 
+import atexit
 import ctypes
 import gc
 import platform
@@ -26,16 +27,22 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def spare_the_collector() -> None:
+    """Until exit, it passes over every object that exists now."""
+    gc.freeze()
+    atexit.register(gc.unfreeze)  # Or compiled extensions report their own objects as leaks.
+
+
 @contextmanager
 def heavy_imports() -> Iterator[None]:
     """For a program's start. The stack makes millions of objects that last, and the collector would search them
-    again and again for cycles: in a fifth of the import's time, and once more at exit."""
+    again and again for cycles."""
     modules, enabled = len(sys.modules), gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         if len(sys.modules) > modules:
-            gc.freeze()
+            spare_the_collector()
         if enabled:
             gc.enable()

@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -8,6 +7,7 @@ from mmengine import init_default_scope
 from mmengine.device import utils as mmengine_devices
 
 import mmwsod  # noqa: F401  Before mmdet, as in a user's script.
+from mmwsod.memory import spare_the_collector
 from tests.helpers import TINY_RECIPE, narrow, random_sam, shorten, small_config, write_coco, write_voc
 
 # Each core has a worker of its own. Commands that the tests start must round as they do.
@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_finish():
-    gc.freeze()  # Or every full collection would search the stack's millions of objects.
+    spare_the_collector()
 
 
 def pytest_runtest_setup(item):

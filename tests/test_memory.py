@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import weakref
 
 import pytest
@@ -23,3 +25,16 @@ def test_garbage_is_still_freed_if_nothing_was_imported():
         garbage = weakref.ref(Cycle())
     release_freed_memory()
     assert garbage() is None
+
+
+def test_what_was_imported_is_spared_until_exit():
+    program = """
+import atexit, gc
+from mmwsod.memory import heavy_imports
+atexit.register(lambda: print(gc.get_freeze_count()))
+with heavy_imports():
+    import sqlite3
+print(gc.get_freeze_count())
+"""
+    during, at_exit = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    assert at_exit < 1000 < during
