@@ -16,6 +16,7 @@ sys.path[1:1] = [str(Path(__file__).parents[level]) for level in (1, 2)]
 import commands
 import detecting
 import fitting
+import int8
 import scale
 import scoring
 import torch
@@ -44,6 +45,7 @@ PARTS = {
     "inspect": commands.inspect,
     "scores": scoring.scores,
     "detect": detecting.detect,
+    "int8": int8.backbones,
     "vgg-step": vgg_step.step,
     "fit": fitting.fit,
     "others": commands.others,

@@ -19,6 +19,7 @@ from mmwsod.errors import UserError
 from mmwsod.formats.files import csv_bytes, plain_text, write_bytes, write_json
 from mmwsod.formats.labels import ABSENT, PRESENT
 from mmwsod.formats.tag_weights import to_stored_weights, weights_from_trust
+from mmwsod.memory import release_freed_memory
 from mmwsod.models.annotators.auditor import METHODS, Summary, audit_scores, summaries
 from mmwsod.ops.tag_trust import tag_trust
 from mmwsod.progress import say
@@ -71,13 +72,18 @@ class AuditStage(Stage):
     def outputs(self, run: Run) -> list[Path]:
         return [run.work_dir / name for name in (SUSPECTS, MISSING, WEIGHTS)]
 
-    def run(self, run: Run, interrupted: bool) -> None:
-        (miner, references), items = build_miner(run, self.max_reference_rows), tagged_items(run)
+    def _summaries(self, run: Run, items: Items) -> Summary:
+        miner, references = build_miner(run, self.max_reference_rows)
         read = functools.partial(summaries, miner, references, "memory" in self.methods)
         found = read_images(run.label, loader_of(run, range(len(items))), miner, read, threads=True)
+        del miner, references, read
+        release_freed_memory()  # This is where a run on many images needs the most.
         columns = zip(*(found[item["img_path"]] for item in items), strict=True)
-        images = Summary(*(torch.from_numpy(np.stack(column)) for column in columns))
-        del found, columns
+        return Summary(*(torch.from_numpy(np.stack(column)) for column in columns))
+
+    def run(self, run: Run, interrupted: bool) -> None:
+        images = self._summaries(run, items := tagged_items(run))
+        release_freed_memory()
         tags = torch.from_numpy(np.stack([item["tags"] for item in items]))
         scores = audit_scores(images, tags, self.methods)  # On every rank, since the memory gathers from all.
         scores[:, (tags == PRESENT).sum(0) < _FEWEST_IMAGES] = torch.nan
