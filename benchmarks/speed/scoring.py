@@ -1,6 +1,7 @@
 """AP and CorLoc beside mmdet's VOCMetric, which gives AP alone. Each image has 3 objects and 100 boxes."""
 
 import argparse
+import multiprocessing
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ def through(kind: Any, samples: list[dict[str, Any]]) -> None:
 
 
 def scores(options: argparse.Namespace, folder: Path) -> None:
+    # As mmengine's runner does. VOCMetric's workers would otherwise start afresh, without mmwsod's remedies.
+    multiprocessing.set_start_method("fork", force=True)
     from mmengine import MMLogger
 
     MMLogger.get_instance("quiet", log_level="ERROR")
