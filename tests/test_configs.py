@@ -14,6 +14,8 @@ from mmwsod.apis.configs import load_config
 from mmwsod.apis.evaluate import evaluate
 from mmwsod.apis.fit import fit
 from mmwsod.datasets.pipelines import find_steps, inner_datasets, nested_configs
+from mmwsod.engine.stages.base import Run
+from mmwsod.engine.stages.select import SelectStage
 from tests.helpers import RECIPES, REPOSITORY, logged, shorten, small_config, weights
 from tests.models.pisa.builders import tiny_config
 
@@ -105,6 +107,13 @@ def test_the_aliases_name_recipes_that_differ_as_they_say():
     assert "vit_base" in large.model.backbone.model_name
     assert "MaskProposals" in str(default.to_dict())
     assert "Mask" not in str(no_masks.to_dict())
+
+
+def test_a_selector_leaves_its_candidates_scores_as_they_are(tmp_path):
+    cfg = load_config("default")
+    cfg.selector = mmwsod.selector_from("no-masks")
+    assert cfg.selector.model.test_cfg.rescore
+    assert "rescore" not in SelectStage().inner_recipe(Run(cfg, cfg, tmp_path, ())).model.test_cfg
 
 
 def test_an_unknown_name_lists_the_shipped_ones():

@@ -54,6 +54,7 @@ class SelectStage(NestingStage):
     def inner_recipe(self, run: Run) -> Config:
         cfg = selector_recipe(run)
         cfg.model.test_cfg = {**cfg.model.get("test_cfg", {}), **self.test_cfg}
+        cfg.model.test_cfg.pop("rescore", None)  # Candidates overlap on purpose, and the miner ranks them itself.
         return cfg
 
     def configure(self, run: Run) -> None:
