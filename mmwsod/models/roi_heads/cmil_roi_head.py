@@ -258,13 +258,13 @@ class CMILRoIHead(BaseModule):
             return InstanceData(bboxes=found, scores=values, labels=labels)
         with full_precision(boxes.device):
             votes = proposal_votes(found, values, boxes, scores.T[labels], self.test_cfg["vote_iou"])
-            found = clip_boxes(
-                mean_boxes(votes, boxes, found), *sample.ori_shape
-            )  # A mean may round past the edge.
+            found = mean_boxes(votes, boxes, found)
+        found = clip_boxes(found, *sample.ori_shape)  # A mean may round past the edge.
         if self.test_cfg["rescore"]:
             values = rescored(found, values, labels, scores.amax(0)[labels], votes)
-        order = values.argsort(descending=True, stable=True)
-        return InstanceData(bboxes=found[order], scores=values[order], labels=labels[order])
+            values, order = values.sort(descending=True, stable=True)
+            found, labels = found[order], labels[order]
+        return InstanceData(bboxes=found, scores=values, labels=labels)
 
 
 def _build(config: dict[str, Any] | None, **sizes: int) -> Any:
