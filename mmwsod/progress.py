@@ -2,12 +2,18 @@
 
 import os
 import sys
+import threading
 
 from tqdm import tqdm
 
 _FORMAT = (
     "{desc:<24} {percentage:3.0f}%|{bar:16}| {n_fmt}/{total_fmt} [{elapsed} so far, {remaining} left, {rate_fmt}]"
 )
+
+
+class _Bar(tqdm):
+    # tqdm's own lock spans processes. Making it settles how they are started, and mmengine then warns.
+    _lock = threading.RLock()
 
 
 def _is_quiet() -> bool:
@@ -22,7 +28,7 @@ def say(message: str) -> None:
 
 def progress_bar(label: str, total: int, unit: str = "image", done: int = 0, shown: bool = True) -> tqdm:
     """A bar on the main process's stderr. It writes seldom when that is a log file."""
-    return tqdm(
+    return _Bar(
         desc=label,
         total=total,
         initial=done,
