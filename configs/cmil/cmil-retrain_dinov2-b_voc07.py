@@ -7,6 +7,7 @@ model = dict(
     backbone=backbone,
     neck=dict(in_channels=768, channels=128),
     bbox_head=dict(in_channels=128, skip_channels=768),
+    test_cfg=dict(vote_iou=0.7),
 )
 train_cfg = dict(max_epochs=6)
 for loader in (_base_.selector.train_dataloader, _base_.selector.test_dataloader):

@@ -67,12 +67,18 @@ def _apartness(boxes: Tensor, labels: Tensor) -> Tensor:
 
 
 def vote_detections(
-    boxes: Tensor, scores: Tensor, score_thr: float, iou_threshold: float, max_per_img: int
+    boxes: Tensor,
+    scores: Tensor,
+    score_thr: float,
+    iou_threshold: float,
+    max_per_img: int,
+    vote_iou: float | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """As :func:`select_detections`, for a dense head, whose many boxes on one object each err a little.
 
-    A box that NMS keeps becomes the mean of those that it suppressed, weighted by their squared scores. It
-    then loses up to 70% of its score for lying inside or around a better box of its class.
+    A box that NMS keeps becomes the mean of those that overlap it by more than ``vote_iou``, or else
+    ``iou_threshold``, weighted by their squared scores. It then loses up to 70% of its score for lying inside or
+    around a better box of its class.
     """
     values, flat = scores.flatten().topk(min(_MAX_VOTERS, scores.numel()))
     values, flat = values[values >= score_thr], flat[values >= score_thr]
@@ -80,7 +86,8 @@ def vote_detections(
     if not len(voters):
         return voters, values, labels
     kept = batched_nms(voters, values, labels, iou_threshold)[:max_per_img]
-    votes = (box_iou(voters[kept], voters) > iou_threshold) & (labels[kept, None] == labels)
+    min_iou = iou_threshold if vote_iou is None else vote_iou
+    votes = (box_iou(voters[kept], voters) > min_iou) & (labels[kept, None] == labels)
     votes[torch.arange(len(kept), device=kept.device), kept] = True
     weights = votes * values.square().clamp(min=1e-20)
     boxes, labels = weights @ voters / weights.sum(1, keepdim=True), labels[kept]

@@ -53,3 +53,10 @@ def test_voting_by_hand():
     assert values.tolist() == pytest.approx([0.8, 0.3, 0.7 * 0.3, 0.1])
     assert labels.tolist() == [0, 0, 0, 1]
     assert vote_detections(boxes, scores, 0.9, 0.5, 10)[0].shape == (0, 4)
+
+
+@pytest.mark.parametrize(("vote_iou", "bottom"), [(None, 11.5), (0.0, 11.5), (0.7, 10.4), (1.0, 10)])
+def test_only_boxes_above_vote_iou_vote_and_the_others_stay_suppressed(vote_iou, bottom):
+    boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 12], [0, 0, 10, 17]])
+    found, _, _ = vote_detections(boxes, torch.tensor([[0.8], [0.4], [0.4]]), 0.05, 0.5, 10, vote_iou)
+    assert found.tolist() == [pytest.approx([0, 0, 10, bottom])]

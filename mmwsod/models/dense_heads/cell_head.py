@@ -20,7 +20,7 @@ from mmwsod.ops.precision import full_precision
 from mmwsod.ops.regions import cell_centres, clip_boxes
 from mmwsod.ops.safe_zone import points_in_zone
 
-_TEST_CFG = dict(score_thr=0.005, iou_threshold=0.5, max_per_img=100)
+_TEST_CFG = dict(score_thr=0.005, iou_threshold=0.5, max_per_img=100, vote_iou=None)
 
 
 @MODELS.register_module()
@@ -37,7 +37,8 @@ class CellHead(nn.Module):
         tagged_background: The weight of background cells for a class that the image is tagged with, since
             some of them are objects that mining missed. For a class whose tag is unknown it is 0.
         train_cfg: Unused. mmdet's detectors pass it.
-        test_cfg: ``score_thr``, ``iou_threshold`` and ``max_per_img``.
+        test_cfg: ``score_thr``, ``iou_threshold`` and ``max_per_img`` for NMS; and ``vote_iou``, above which
+            the boxes around a detection are averaged into it. None means ``iou_threshold``.
     """
 
     def __init__(
