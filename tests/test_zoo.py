@@ -17,7 +17,9 @@ def test_every_weights_folder_is_listed_and_all_are_small(capsys):
     assert sum(path.stat().st_size for path in (REPOSITORY / "weights").rglob("*")) <= 25e6
     assert main(["zoo"]) == 0
     listing = capsys.readouterr().out
-    assert all(f"{name}\n" in listing and f"mAP {model.metrics['mAP']}" in listing for name, model in ZOO.items())
+    for name, model in ZOO.items():
+        assert f"{name}\n" in listing and model.metrics
+        assert all(f"{measure} {value}" in listing for measure, value in model.metrics.items())
 
 
 def test_the_index_imports_every_metafile_and_their_configs_exist():

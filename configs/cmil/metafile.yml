@@ -25,6 +25,18 @@ Models:
         Metrics:
           CorLoc: 86.7
     Weights: weights/voc07/model.pth
+  - Name: cmil-retrain_dinov2-b_voc07
+    In Collection: C-MIL
+    Config: configs/cmil/cmil-retrain_dinov2-b_voc07.py
+    Metadata:
+      Training Data: VOC2007 trainval, tags only
+      Epochs: 12
+    Results:
+      - Task: Object Detection
+        Dataset: VOC2007 trainval
+        Metrics:
+          CorLoc: 91.5
+    Weights: weights/voc07-large/model.pth
   - Name: cmil-no-masks_dinov2-s_voc07
     In Collection: C-MIL
     Config: configs/cmil/cmil-no-masks_dinov2-s_voc07.py
