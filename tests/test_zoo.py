@@ -37,8 +37,9 @@ def test_the_index_imports_every_metafile_and_their_configs_exist():
 def test_a_model_fits_its_config_and_detects(name, shapes):
     options = {"model.backbone.pretrained": False, "model.backbone.depth": 1}
     detector = Detector(name, cfg_options=options)
+    model = getattr(detector.model, "module", detector.model)  # Test-time augmentation wraps it.
     torch.testing.assert_close(
-        {key: one.cpu() for key, one in detector.model.state_dict().items()}, weights(ZOO[name].weights)
+        {key: one.cpu() for key, one in model.state_dict().items()}, weights(ZOO[name].weights)
     )
     found = detector([next((shapes / "test").iterdir())], ["a.jpg"])
     assert (len(found.classes), found.classes[7], found.images[0].shape) == (20, "cat", (84, 84))

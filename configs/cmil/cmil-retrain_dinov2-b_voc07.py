@@ -9,6 +9,8 @@ model = dict(
     bbox_head=dict(in_channels=128, skip_channels=768),
     test_cfg=dict(vote_iou=0.7),
 )
+# Test and detect on each image and its mirror image.
+tta_by_default = True
 train_cfg = dict(max_epochs=6)
 for loader in (_base_.selector.train_dataloader, _base_.selector.test_dataloader):
     loader.dataset.pipeline[0].source.scale = 1.5

@@ -8,7 +8,7 @@ from typing import Any
 from mmengine import Config
 
 import mmwsod
-from mmwsod.datasets.pipelines import inner_datasets
+from mmwsod.datasets.pipelines import inner_datasets, type_name, with_mirror
 from mmwsod.errors import UserError
 
 
@@ -39,11 +39,21 @@ def with_options(cfg: Config, options: Mapping[str, Any] | None) -> Config:
     return Config(cfg.to_dict(), cfg_text=cfg.text, filename=cfg.filename)
 
 
-def use_tta(cfg: Config) -> None:
-    """Test with ``tta_model`` and ``tta_pipeline``."""
+def use_tta(cfg: Config, asked: bool) -> bool:
+    """Test with ``tta_model`` and ``tta_pipeline``, if ``asked`` or ``tta_by_default``. Returns whether so.
+
+    A ``CellDetector`` needs neither key: it reads its test view and the mirror image.
+    """
+    if not (asked or cfg.get("tta_by_default")):
+        return False
+    datasets = inner_datasets(cfg.test_dataloader.dataset)
+    if type_name(cfg.model) == "CellDetector":
+        cfg.tta_model = cfg.get("tta_model") or dict(type="CellTTAModel")
+        cfg.tta_pipeline = cfg.get("tta_pipeline") or with_mirror(datasets[0].pipeline)
     for key in ("tta_model", "tta_pipeline"):
         if not cfg.get(key):
-            raise UserError(f"--tta needs {key} in the config.")
+            raise UserError(f"{'--tta' if asked else 'tta_by_default=True'} needs {key} in the config.")
     cfg.model = dict(cfg.tta_model, module=cfg.model)
-    for dataset in inner_datasets(cfg.test_dataloader.dataset):
+    for dataset in datasets:
         dataset.pipeline = cfg.tta_pipeline
+    return True

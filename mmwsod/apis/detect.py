@@ -36,7 +36,7 @@ class Detector:
     Args:
         model: A run folder, the name of a zoo model, or a config if ``checkpoint`` is given.
         checkpoint: The weights. By default, the run folder's ``model.pth``.
-        tta: Average over the views of the config's ``tta_pipeline``.
+        tta: Combine several views of each image, as a config with ``tta_by_default`` does anyway.
         cfg_options: Settings to override, such as ``{'model.test_cfg.score_thr': 0.1}``.
     """
 
@@ -57,8 +57,7 @@ class Detector:
         self.thresholds = dict.fromkeys(classes, run_folder.min_score(cfg))
         if (checks := Checks.read(weights)) and "test_min_score" not in (cfg_options or {}):
             self.thresholds = checks.thresholds
-        if tta:
-            use_tta(cfg)
+        tta = use_tta(cfg, tta)
         pipeline = prediction_pipeline(cfg)
         for step in find_steps(pipeline, "LoadRegionProposals"):
             if "path" in step.source:  # A file holds the proposals of other images.

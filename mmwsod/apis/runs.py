@@ -68,8 +68,7 @@ def test(
     cfg.update(load_from=str(checkpoint), resume=False)
     if show or show_dir:
         cfg = trigger_visualization_hook(cfg, ConfigDict(show=show, show_dir=show_dir, wait_time=wait_time))
-    if tta:
-        use_tta(cfg)
+    use_tta(cfg, tta)
     if out is not None:
         metrics = cfg.test_evaluator
         cfg.test_evaluator = [*(metrics if isinstance(metrics, list | tuple) else [metrics]), _writer(out)]

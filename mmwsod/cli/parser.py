@@ -111,7 +111,7 @@ def _detect_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--min-score", type=float, help="the lowest score to draw or print (default: each class's own)"
     )
-    parser.add_argument("--tta", action="store_true", help="average over the config's test-time views")
+    parser.add_argument("--tta", action="store_true", help="combine several views of each image")
 
 
 def _evaluate_arguments(parser: argparse.ArgumentParser) -> None:

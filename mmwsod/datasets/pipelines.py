@@ -63,3 +63,13 @@ def without(pipeline: Any, name: str) -> list[Any]:
 def prediction_pipeline(cfg: Any) -> list[Any]:
     """A config's test pipeline, for images that have no ground truth."""
     return without(inner_datasets(cfg.test_dataloader.dataset)[0].pipeline, "LoadAnnotations")
+
+
+def with_mirror(pipeline: Any) -> list[Any] | None:
+    """The pipeline, for two views: its ``LoadView``'s and the mirror image. None if it has no such step."""
+    if "LoadView" not in (names := list(map(type_name, pipeline))):
+        return None
+    at = names.index("LoadView")
+    views = [{**pipeline[at], "flip_prob": flip} for flip in (0, 1)]
+    rest = [[step] for step in pipeline[at + 1 :]]
+    return [*pipeline[:at], dict(type="TestTimeAug", transforms=[views, *rest])]

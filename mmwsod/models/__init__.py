@@ -13,7 +13,7 @@ from mmwsod.models.dense_heads.cell_head import CellHead
 from mmwsod.models.detectors.cell_detector import CellDetector
 from mmwsod.models.detectors.cmil import CMIL
 from mmwsod.models.detectors.pisa import PISA
-from mmwsod.models.detectors.proposal_tta import ProposalTTAModel
+from mmwsod.models.detectors.proposal_tta import CellTTAModel, ProposalTTAModel
 from mmwsod.models.detectors.s4od import S4OD
 from mmwsod.models.losses.carl_loss import CARLLoss
 from mmwsod.models.necks.affinity_neck import AffinityNeck
@@ -41,6 +41,7 @@ __all__ = [
     "CachedFeaturePreprocessor",
     "CellDetector",
     "CellHead",
+    "CellTTAModel",
     "ClassMapPrior",
     "DenseSIFT",
     "DetectorBranch",

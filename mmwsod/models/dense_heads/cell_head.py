@@ -101,13 +101,14 @@ class CellHead(nn.Module):
             return logits.new_ones(self.num_classes)
         return torch.where(sample.gt_tags.score > 0, self.tagged_background, -sample.gt_tags.score)
 
-    def predict(
-        self, levels: Sequence[Tensor], samples: list[DetDataSample], rescale: bool = True
-    ) -> list[InstanceData]:
-        """A sample with tags gets only its classes."""
+    def score_cells(self, levels: Sequence[Tensor], samples: list[DetDataSample]) -> list[tuple[Tensor, Tensor]]:
+        """For each image, its cells' boxes (P, 4) in the input's pixels and their scores (P, C), before NMS.
+
+        A sample with tags gets only its classes.
+        """
         logits, predicted = self(levels)
         stop_unless_finite(logits.amax((1, 2)), samples)
-        found = []
+        scored = []
         for scores, boxes, sample in zip(logits.sigmoid(), predicted, samples, strict=True):
             rows, columns = (-(-side // self.stride) for side in sample.img_shape)
             scores, boxes = (
@@ -116,12 +117,21 @@ class CellHead(nn.Module):
             )
             if "gt_tags" in sample:
                 scores = scores.masked_fill(sample.gt_tags.score <= 0, -1)
-            boxes = clip_boxes(boxes * self.stride, *sample.img_shape)
-            with full_precision(boxes.device):
-                boxes, scores, labels = vote_detections(boxes, scores, **self.test_cfg)
-            if rescale:
-                boxes = clip_boxes(to_original(boxes, sample), *sample.ori_shape)
-            found.append(InstanceData(bboxes=boxes, scores=scores, labels=labels))
+            scored.append((clip_boxes(boxes * self.stride, *sample.img_shape), scores))
+        return scored
+
+    def detections(self, boxes: Tensor, scores: Tensor) -> InstanceData:
+        with full_precision(boxes.device):
+            boxes, scores, labels = vote_detections(boxes, scores, **self.test_cfg)
+        return InstanceData(bboxes=boxes, scores=scores, labels=labels)
+
+    def predict(
+        self, levels: Sequence[Tensor], samples: list[DetDataSample], rescale: bool = True
+    ) -> list[InstanceData]:
+        found = [self.detections(*pair) for pair in self.score_cells(levels, samples)]
+        if rescale:
+            for one, sample in zip(found, samples, strict=True):
+                one.bboxes = clip_boxes(to_original(one.bboxes, sample), *sample.ori_shape)
         return found
 
 

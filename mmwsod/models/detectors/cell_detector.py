@@ -13,7 +13,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import box_area
 
-from mmwsod.models.samples import ignored_boxes
+from mmwsod.models.samples import ignored_boxes, to_original
 from mmwsod.ops.regions import clip_boxes
 
 _MIN_VISIBLE = 0.25
@@ -54,6 +54,24 @@ class CellDetector(SingleStageDetector):
         windows, samples = zip(*cut, strict=True)
         levels = [torch.stack(maps).permute(0, 3, 1, 2) for maps in zip(*windows, strict=True)]
         return self.bbox_head.loss(self.neck(levels), list(samples))
+
+    def score_proposals(
+        self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]
+    ) -> list[tuple[Tensor, Tensor]]:
+        """For each image, its cells' boxes (P, 4) in the original's pixels and their scores (P, C), before NMS."""
+        scored = self.bbox_head.score_cells(self.extract_feat(batch_inputs), batch_data_samples)
+        return [
+            (to_original(boxes, sample), scores)
+            for (boxes, scores), sample in zip(scored, batch_data_samples, strict=True)
+        ]
+
+    def add_detections(
+        self, scored: list[tuple[Tensor, Tensor]], samples: list[DetDataSample]
+    ) -> list[DetDataSample]:
+        found = [self.bbox_head.detections(*pair) for pair in scored]
+        for one, sample in zip(found, samples, strict=True):
+            one.bboxes = clip_boxes(one.bboxes, *sample.ori_shape)
+        return self.add_pred_to_datasample(samples, found)
 
     def class_maps(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> list[Tensor] | None:
         """For each image, the scores (K, H, W) of its tags' classes."""

@@ -29,3 +29,14 @@ class ProposalTTAModel(BaseTTAModel):
         if any(len({len(boxes) for boxes, _ in views}) > 1 for views in images):
             raise UserError("Every view of tta_pipeline must keep every proposal, so none may crop.")
         return [tuple(torch.stack(parts).mean(0) for parts in zip(*views, strict=True)) for views in images]
+
+
+@MODELS.register_module()
+class CellTTAModel(ProposalTTAModel):
+    """For ``CellDetector``: the cells of all views go through one NMS, and vote together.
+
+    A cell may choose another object in another view, so averaging cell by cell gains less.
+    """
+
+    def merge_preds(self, images: list[Any]) -> list[Any]:
+        return [tuple(torch.cat(parts) for parts in zip(*views, strict=True)) for views in images]
