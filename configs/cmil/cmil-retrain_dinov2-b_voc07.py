@@ -11,6 +11,7 @@ model = dict(
 )
 # Test and detect on each image and its mirror image.
 tta_by_default = True
+tta_model = dict(type="CellTTAModel", tta_cfg=dict(nested_penalty=0.5))
 train_cfg = dict(max_epochs=6)
 for loader in (_base_.selector.train_dataloader, _base_.selector.test_dataloader):
     loader.dataset.pipeline[0].source.scale = 1.5

@@ -10,6 +10,7 @@ from mmwsod.ops.instances import containment
 _MAX_CANDIDATES = 4000
 _MAX_VOTERS = 1000
 _ENOUGH_VOTES = 8
+NESTED_PENALTY = 0.7
 _TINY = 1e-30
 
 
@@ -60,10 +61,10 @@ def rescored(found: Tensor, values: Tensor, labels: Tensor, best: Tensor, votes:
     return values * (values / best.clamp(min=_TINY)).clamp(min=0) * support * _apartness(found, labels)
 
 
-def _apartness(boxes: Tensor, labels: Tensor) -> Tensor:
-    """(K,): from 1 down to 0.3 for a box that lies inside or around an earlier one of its class."""
+def _apartness(boxes: Tensor, labels: Tensor, penalty: float = NESTED_PENALTY) -> Tensor:
+    """(K,): from 1 down to 1 - ``penalty`` for a box that lies inside or around an earlier one of its class."""
     nested = (containment(boxes).square() * (labels[:, None] == labels)).triu(1)
-    return 1 - 0.7 * nested.amax(0)
+    return 1 - penalty * nested.amax(0)
 
 
 def vote_detections(
@@ -73,12 +74,13 @@ def vote_detections(
     iou_threshold: float,
     max_per_img: int,
     vote_iou: float | None = None,
+    nested_penalty: float = NESTED_PENALTY,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """As :func:`select_detections`, for a dense head, whose many boxes on one object each err a little.
 
     A box that NMS keeps becomes the mean of those that overlap it by more than ``vote_iou``, or else
-    ``iou_threshold``, weighted by their squared scores. It then loses up to 70% of its score for lying inside or
-    around a better box of its class.
+    ``iou_threshold``, weighted by their squared scores. It then loses up to ``nested_penalty`` of its score for
+    lying inside or around a better box of its class.
     """
     values, flat = scores.flatten().topk(min(_MAX_VOTERS, scores.numel()))
     values, flat = values[values >= score_thr], flat[values >= score_thr]
@@ -91,5 +93,5 @@ def vote_detections(
     votes[torch.arange(len(kept), device=kept.device), kept] = True
     weights = votes * values.square().clamp(min=1e-20)
     boxes, labels = weights @ voters / weights.sum(1, keepdim=True), labels[kept]
-    values, order = (values[kept] * _apartness(boxes, labels)).sort(descending=True)
+    values, order = (values[kept] * _apartness(boxes, labels, nested_penalty)).sort(descending=True)
     return boxes[order], values, labels[order]

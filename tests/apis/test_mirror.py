@@ -54,6 +54,16 @@ def test_a_config_can_ask_for_it_in_detect_and_test(retrained_run, shapes, tmp_p
         assert not np.array_equal(by_default, rows(cfg_options=BEST), equal_nan=True)
 
 
+def test_tta_cfg_changes_the_detectors_settings_and_refuses_unknown_ones(retrained_run, shapes):
+    def found(**settings):
+        options = BEST | dict(tta_model=dict(type="CellTTAModel", tta_cfg=settings))
+        return detect(retrained_run, shapes / "test", tta=True, cfg_options=options).images[0]
+
+    assert (len(found().boxes), len(found(max_per_img=2).boxes)) == (3, 2)
+    with pytest.raises(UserError, match=r"tta_model\.tta_cfg.*most"):
+        found(most=2)
+
+
 def test_of_the_recipes_only_large_does_it_unasked():
     assert [use_tta(load_config(name), False) for name in ("default", "large", "no-masks")] == [False, True, False]
 

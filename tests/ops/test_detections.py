@@ -60,3 +60,10 @@ def test_only_boxes_above_vote_iou_vote_and_the_others_stay_suppressed(vote_iou,
     boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 12], [0, 0, 10, 17]])
     found, _, _ = vote_detections(boxes, torch.tensor([[0.8], [0.4], [0.4]]), 0.05, 0.5, 10, vote_iou)
     assert found.tolist() == [pytest.approx([0, 0, 10, bottom])]
+
+
+@pytest.mark.parametrize("penalty", [0, 0.5, 1])
+def test_a_box_inside_a_better_one_loses_the_penalty(penalty):
+    boxes, scores = torch.tensor([[0.0, 0, 10, 10], [0, 0, 4, 4]]), torch.tensor([[0.8], [0.6]])
+    values = vote_detections(boxes, scores, 0.05, 0.5, 10, nested_penalty=penalty)[1]
+    assert values.tolist() == pytest.approx([0.8, 0.6 * (1 - penalty)])

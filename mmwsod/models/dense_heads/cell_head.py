@@ -15,12 +15,12 @@ from torch.nn.utils.rnn import pad_sequence
 from mmwsod.errors import refuse_unknown_keys
 from mmwsod.models.samples import ignored_boxes, stop_unless_finite, to_original
 from mmwsod.ops.dense_targets import assign_cells
-from mmwsod.ops.detections import vote_detections
+from mmwsod.ops.detections import NESTED_PENALTY, vote_detections
 from mmwsod.ops.precision import full_precision
 from mmwsod.ops.regions import cell_centres, clip_boxes
 from mmwsod.ops.safe_zone import points_in_zone
 
-_TEST_CFG = dict(score_thr=0.005, iou_threshold=0.5, max_per_img=100, vote_iou=None)
+_TEST_CFG = dict(score_thr=0.005, iou_threshold=0.5, max_per_img=100, vote_iou=None, nested_penalty=NESTED_PENALTY)
 
 
 @MODELS.register_module()
@@ -37,8 +37,9 @@ class CellHead(nn.Module):
         tagged_background: The weight of background cells for a class that the image is tagged with, since
             some of them are objects that mining missed. For a class whose tag is unknown it is 0.
         train_cfg: Unused. mmdet's detectors pass it.
-        test_cfg: ``score_thr``, ``iou_threshold`` and ``max_per_img`` for NMS; and ``vote_iou``, above which
-            the boxes around a detection are averaged into it. None means ``iou_threshold``.
+        test_cfg: ``score_thr``, ``iou_threshold`` and ``max_per_img`` for NMS; ``vote_iou``, above which the
+            boxes around a detection are averaged into it, where None means ``iou_threshold``; and
+            ``nested_penalty``, the share of its score that a box loses inside or around a better one.
     """
 
     def __init__(

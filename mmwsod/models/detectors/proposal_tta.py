@@ -7,7 +7,7 @@ from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.model import BaseTTAModel
 
-from mmwsod.errors import UserError
+from mmwsod.errors import UserError, refuse_unknown_keys
 
 
 @MODELS.register_module()
@@ -36,7 +36,15 @@ class CellTTAModel(ProposalTTAModel):
     """For ``CellDetector``: the cells of all views go through one NMS, and vote together.
 
     A cell may choose another object in another view, so averaging cell by cell gains less.
+
+    Args:
+        tta_cfg: Changes to the detector's ``test_cfg``, which the stages that mine boxes do not see.
     """
+
+    def __init__(self, module: Any, tta_cfg: dict[str, Any] | None = None) -> None:
+        super().__init__(module)
+        refuse_unknown_keys("tta_model.tta_cfg", tta_cfg, self.module.bbox_head.test_cfg)
+        self.module.bbox_head.test_cfg |= tta_cfg or {}
 
     def merge_preds(self, images: list[Any]) -> list[Any]:
         return [tuple(torch.cat(parts) for parts in zip(*views, strict=True)) for views in images]
