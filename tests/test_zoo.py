@@ -17,9 +17,8 @@ def test_every_weights_folder_is_listed_and_all_are_small(capsys):
     assert sum(path.stat().st_size for path in (REPOSITORY / "weights").rglob("*")) <= 25e6
     assert main(["zoo"]) == 0
     listing = capsys.readouterr().out
-    assert [name for name, model in ZOO.items() if "mAP" not in model.metrics] == ["voc07-large"]
     for name, model in ZOO.items():
-        assert f"{name}\n" in listing and model.metrics
+        assert f"{name}\n" in listing and "mAP" in model.metrics
         assert all(f"{measure} {value}" in listing for measure, value in model.metrics.items())
 
 

@@ -33,6 +33,10 @@ Models:
       Epochs: 12
     Results:
       - Task: Object Detection
+        Dataset: VOC2007 test
+        Metrics:
+          mAP: 74.0
+      - Task: Object Detection
         Dataset: VOC2007 trainval
         Metrics:
           CorLoc: 91.5
